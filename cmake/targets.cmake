@@ -1,0 +1,37 @@
+# Headers sit beside their sources. Links give them the same <minicnn/...> names as once installed.
+set(MINICNN_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${MINICNN_INCLUDE_DIR}/minicnn)
+foreach(name framework layers models minicnn.hpp)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${MINICNN_INCLUDE_DIR}/minicnn/${name} SYMBOLIC)
+endforeach()
+
+# Sets `result` to the sources in the given folders and in their detail/ folders.
+function(minicnn_sources result)
+  set(patterns)
+  foreach(folder ${ARGN})
+    list(APPEND patterns ${folder}/*.cpp ${folder}/detail/*.cpp)
+  endforeach()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(minicnn_warnings target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                         -Wold-style-cast -Wnon-virtual-dtor $<$<BOOL:${MINICNN_STRICT}>:-Werror>)
+endfunction()
+
+# An installed library. `minicnn_onnx` is known to users as `minicnn::onnx`.
+function(minicnn_library target)
+  string(REGEX REPLACE "^minicnn_" "" name ${target})
+  add_library(${target} ${ARGN})
+  add_library(minicnn::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
+                        VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${MINICNN_INCLUDE_DIR}>
+                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  minicnn_warnings(${target})
+  install(TARGETS ${target} EXPORT minicnn-targets)
+endfunction()

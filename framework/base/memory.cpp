@@ -1,0 +1,45 @@
+#include <minicnn/framework/base/memory.hpp>
+
+#include <sys/mman.h>
+
+#include <new>
+#include <vector>
+
+namespace minicnn {
+namespace {
+
+constexpr Index kCacheLine = 64;
+constexpr Index kHugePage = Index{2} << 20;
+
+struct ScratchStack {
+  std::vector<std::unique_ptr<Buffer>> buffers;
+  std::size_t depth = 0;
+
+  Buffer& push() {
+    if (depth == buffers.size()) buffers.push_back(std::make_unique<Buffer>());
+    return *buffers[depth++];
+  }
+};
+
+thread_local ScratchStack scratch_stack;
+
+}  // namespace
+
+void Buffer::Free::operator()(void* memory) const { ::operator delete(memory, std::align_val_t{alignment}); }
+
+void Buffer::grow(Index bytes) {
+  memory_.reset();
+  capacity_ = 0;
+  const auto alignment = static_cast<std::size_t>(bytes >= kHugePage ? kHugePage : kCacheLine);
+  memory_ = {::operator new(bytes, std::align_val_t{alignment}), Free{alignment}};
+  capacity_ = bytes;
+#ifdef MADV_HUGEPAGE
+  // Only a hint: large activations otherwise miss the TLB every few rows.
+  if (bytes >= kHugePage) madvise(memory_.get(), bytes, MADV_HUGEPAGE);
+#endif
+}
+
+Scratch::Scratch() : buffer_(scratch_stack.push()) {}
+Scratch::~Scratch() { --scratch_stack.depth; }
+
+}  // namespace minicnn

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <minicnn/framework/base/index.hpp>
+
+#include <memory>
+
+namespace minicnn {
+
+/// Aligned, uninitialised memory that only grows, so that repeating a job allocates nothing.
+class Buffer {
+ public:
+  /// Room for `count` elements. The contents are lost if it has to grow.
+  template <class T = float>
+  T* reserve(Index count) {
+    const Index bytes = count * static_cast<Index>(sizeof(T));
+    if (bytes > capacity_ || !memory_) grow(bytes);
+    return data<T>();
+  }
+
+  template <class T = float>
+  T* data() const {
+    return static_cast<T*>(memory_.get());
+  }
+
+ private:
+  struct Free {
+    std::size_t alignment;
+    void operator()(void* memory) const;
+  };
+
+  void grow(Index bytes);
+
+  std::unique_ptr<void, Free> memory_{nullptr, Free{}};
+  Index capacity_ = 0;
+};
+
+/// Temporary memory for one scope. Each thread keeps a stack of buffers, and a Scratch borrows the next one,
+/// so it must be a local variable.
+class Scratch {
+ public:
+  Scratch();
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  /// Room for `count` elements. A second call ends the life of what the first returned.
+  template <class T = float>
+  T* reserve(Index count) {
+    return buffer_.reserve<T>(count);
+  }
+
+ private:
+  Buffer& buffer_;
+};
+
+}  // namespace minicnn

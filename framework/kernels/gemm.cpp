@@ -1,0 +1,259 @@
+#include <minicnn/framework/kernels/gemm.hpp>
+
+#include <minicnn/framework/base/memory.hpp>
+#include <minicnn/framework/base/threads.hpp>
+#include <minicnn/framework/kernels/targets.hpp>
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "minicnn/framework/kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include <minicnn/framework/kernels/simd.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace minicnn::kernels::HWY_NAMESPACE {
+namespace {
+
+// The register tile. 6 rows of sums, one row of B and one number of A fill AVX2's 16 registers at 2 vectors
+// wide, and the 32 of AVX-512 and NEON at 4. Keeping two FMA units busy takes 8 independent sums, so a tile
+// of one vector is 8 rows tall, and a tile of one row is 8 vectors wide.
+constexpr int kVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kVectorsForOneRow = 8;
+constexpr int tile_rows(int vectors) { return vectors == 1 ? 8 : vectors <= kVectors ? 6 : 1; }
+
+// A strip of B this deep stays in L1 while the rows of a block of A stream past it.
+constexpr Index kDeepest = 320;
+constexpr Index kBlockRows = 96;
+
+// A block of rows, times a strip of columns one tile wide, over one slice of k.
+struct Strip {
+  const float* a;
+  Offsets a_rows;
+  const Index* a_depth;
+  Index depth;
+  const float* b;
+  Index b_row;
+  Index b_panel;
+  float* c;
+  Offsets c_rows;
+  Index width;
+  const float* column_bias;  // whole vectors
+  const float* row_bias;
+  bool accumulate;
+  bool clamps;
+  Bounds bounds;
+};
+
+// Finishes rows whose last vector is partial. Kept out of line: it is rare, and would bloat every tile.
+HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, Index sums_row, Index row, Index rows) {
+  for (Index r = 0; r < rows; ++r) {
+    float* const c = strip.c + strip.c_rows[row + r];
+    for_each_vector(0, strip.width, [&](Index j, auto lanes) MINICNN_INLINE {
+      Vector sum = hn::LoadU(kFloats, sums + r * sums_row + j);
+      if (strip.accumulate) sum = hn::Add(sum, lanes.load(c + j));
+      if (strip.clamps) sum = clamp(sum, splat(strip.bounds.low), splat(strip.bounds.high));
+      lanes.store(sum, c + j);
+    });
+  }
+}
+
+template <int kRows, int kWidth, bool kPerColumn>
+HWY_INLINE void tile(const Strip& strip, Index row) {
+  Vector sums[kRows][kWidth];
+  const auto each = [&](const auto& body) MINICNN_INLINE {
+    unrolled<kRows>([&](auto r) MINICNN_INLINE { unrolled<kWidth>([&](auto v) MINICNN_INLINE { body(r, v); }); });
+  };
+  if (strip.row_bias != nullptr) {
+    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = splat(strip.row_bias[row + r]); });
+  } else {
+    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = hn::LoadU(kFloats, strip.column_bias + v * kLanes); });
+  }
+
+  const float* a[kRows];
+  unrolled<kRows>([&](int r) MINICNN_INLINE { a[r] = strip.a + strip.a_rows[row + r]; });
+  const float* b = strip.b;
+  for (const Index* depth = strip.a_depth; depth != strip.a_depth + strip.depth; ++depth, b += strip.b_row) {
+    const Index offset = *depth;
+    Vector b_row[kWidth];
+    unrolled<kWidth>([&](int v) MINICNN_INLINE {
+      b_row[v] = hn::LoadU(kFloats, b + v * kLanes / kPanel * strip.b_panel + v * kLanes % kPanel);
+    });
+    each([&](int r, int v) MINICNN_INLINE {
+      const Vector from_a = kPerColumn ? hn::LoadU(kFloats, a[r] + offset + v * kLanes) : splat(a[r][offset]);
+      sums[r][v] = hn::MulAdd(from_a, b_row[v], sums[r][v]);
+    });
+  }
+
+  if (strip.width < kWidth * kLanes) {
+    HWY_ALIGN float spilled[kRows][kWidth * kLanes];
+    each([&](int r, int v) MINICNN_INLINE { hn::Store(sums[r][v], kFloats, spilled[r] + v * kLanes); });
+    return store_ragged(strip, spilled[0], kWidth * kLanes, row, kRows);
+  }
+  float* c[kRows];
+  unrolled<kRows>([&](int r) MINICNN_INLINE { c[r] = strip.c + strip.c_rows[row + r]; });
+  if (strip.accumulate) {
+    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, c[r] + v * kLanes)); });
+  }
+  if (strip.clamps) {
+    const Vector low = splat(strip.bounds.low);
+    const Vector high = splat(strip.bounds.high);
+    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = clamp(sums[r][v], low, high); });
+  }
+  each([&](int r, int v) MINICNN_INLINE { hn::StoreU(sums[r][v], kFloats, c[r] + v * kLanes); });
+}
+
+template <int kRows, int kWidth, bool kPerColumn>
+HWY_NOINLINE void tiles(const Strip& strip, Index row, Index end) {
+  for (; row < end; row += kRows) tile<kRows, kWidth, kPerColumn>(strip, row);
+}
+
+template <bool kPerColumn>
+void multiply_strip(const Strip& strip, Index row, Index end) {
+  with_constant<kVectorsForOneRow>(divide_up(strip.width, kLanes), [&](auto width) MINICNN_INLINE {
+    constexpr int kWidth = decltype(width)::value;
+    constexpr int kRows = tile_rows(kWidth);
+    // One or two rows left over would leave the FMA units waiting, so they share with the last full tile.
+    Index rest = (end - row) % kRows;
+    if (rest > 0 && rest <= 2 && end - row > kRows) rest += kRows;
+    tiles<kRows, kWidth, kPerColumn>(strip, row, end - rest);
+    while (rest > 0) {
+      const Index rows = rest > kRows ? rest / 2 : rest;
+      with_constant<kRows>(rows, [&](auto count) MINICNN_INLINE {
+        tiles<decltype(count)::value, kWidth, kPerColumn>(strip, end - rest, end - rest + rows);
+      });
+      rest -= rows;
+    }
+  });
+}
+
+// Copies a strip of a row-major B into whole vectors.
+void copy_strip(Strip& strip, float* copy) {
+  const Index copy_row = round_up(strip.width, kLanes);
+  for (Index k = 0; k < strip.depth; ++k) {
+    const float* const from = strip.b + k * strip.b_row;
+    for_each_vector(0, strip.width, [&](Index j, auto lanes) MINICNN_INLINE {
+      hn::Store(lanes.load(from + j), kFloats, copy + k * copy_row + j);
+    });
+  }
+  strip.b = copy;
+  strip.b_row = copy_row;
+}
+
+// A product cut into jobs for the threads: (batch, blocks of rows, strips of columns).
+class Jobs {
+ public:
+  explicit Jobs(const Gemm& product)
+      : g_(product),
+        strip_width_((g_.m == 1 ? kVectorsForOneRow : kVectors) * kLanes),
+        strips_(divide_up(g_.n, strip_width_)),
+        blocks_(g_.m < 2 * kBlockRows ? 1 : divide_up(g_.m, kBlockRows)),
+        slice_(divide_up(g_.k, std::max<Index>(divide_up(g_.k, kDeepest), 1))) {}
+
+  Index count() const { return g_.batch * blocks_ * strips_; }
+  Index cost() const { return g_.m / blocks_ * std::min(g_.n, strip_width_) * (g_.k + 4) / 4; }
+
+  void run(Index begin, Index end) const {
+    Index depth_table[kDeepest];
+    Scratch scratch;
+    float* const b_copy = g_.b_panel == 0 ? scratch.reserve(slice_ * strip_width_) : nullptr;
+    Index k = 0;
+    do {  // at least once: with k = 0, C is still the bias
+      const Index depth = std::min(slice_, g_.k - k);
+      const Index* a_depth = g_.a_depth.table != nullptr ? g_.a_depth.table + k : depth_table;
+      for (Index j = 0; g_.a_depth.table == nullptr && j < depth; ++j) depth_table[j] = (k + j) * g_.a_depth.stride;
+
+      Index item = begin / strips_ / blocks_;
+      Index block = begin / strips_ % blocks_;
+      Index strip = begin % strips_;
+      for (Index job = begin; job < end; ++job) {
+        run_job(item, block, strip * strip_width_, k, depth, a_depth, b_copy);
+        if (++strip == strips_) strip = 0, ++block;
+        if (block == blocks_) block = 0, ++item;
+      }
+      k += depth;
+    } while (k < g_.k);
+  }
+
+ private:
+  HWY_INLINE void run_job(Index item, Index block, Index column, Index k, Index depth, const Index* a_depth,
+                          float* b_copy) const {
+    static constexpr float kZeros[kVectorsForOneRow * kLanes] = {};
+    const Index b_panel = g_.b_panel != 0 ? g_.b_panel : kPanel;
+    Strip strip{.a = g_.a + item * g_.a_batch + (g_.a_per_column ? column : 0),
+                .a_rows = g_.a_rows,
+                .a_depth = a_depth,
+                .depth = depth,
+                .b = g_.b + item * g_.b_batch + k * g_.b_row + column / kPanel * b_panel + column % kPanel,
+                .b_row = g_.b_row,
+                .b_panel = b_panel,
+                .c = g_.c + item * g_.c_batch + column,
+                .c_rows = g_.c_rows,
+                .width = std::min(strip_width_, g_.n - column),
+                .column_bias = kZeros,
+                .row_bias = nullptr,
+                .accumulate = g_.accumulate || k > 0,
+                .clamps = k + depth == g_.k && g_.epilogue.bounds.any(),
+                .bounds = g_.epilogue.bounds};
+
+    HWY_ALIGN float bias[kVectorsForOneRow * kLanes];
+    if (g_.epilogue.bias != nullptr && k == 0 && g_.bias_per_row) {
+      strip.row_bias = g_.epilogue.bias + item * g_.m;
+    } else if (g_.epilogue.bias != nullptr && k == 0) {
+      const float* const from = g_.epilogue.bias + item * g_.n + column;
+      for_each_vector(0, strip.width,
+                      [&](Index j, auto lanes) MINICNN_INLINE { hn::Store(lanes.load(from + j), kFloats, bias + j); });
+      strip.column_bias = bias;
+    }
+
+    // Rows of B that lie far apart fall on few cache sets and evict each other, if they are used again.
+    constexpr Index kL1Floats = 8192;
+    const bool scattered = depth * g_.b_row > kL1Floats && g_.b_row > strip_width_ && g_.m > 12;
+    if (b_copy != nullptr && (scattered || strip.width % kLanes != 0)) copy_strip(strip, b_copy);
+
+    const Index row = block * kBlockRows;
+    const Index end = block + 1 == blocks_ ? g_.m : row + kBlockRows;
+    g_.a_per_column ? multiply_strip<true>(strip, row, end) : multiply_strip<false>(strip, row, end);
+  }
+
+  const Gemm& g_;
+  Index strip_width_;
+  Index strips_;
+  Index blocks_;
+  Index slice_;
+};
+
+Index vector_lanes() { return kLanes; }
+
+void multiply_matrices(const Gemm& product) {
+  const Jobs jobs(product);
+  parallel_for(jobs.count(), jobs.cost(), [&](Index begin, Index end) { jobs.run(begin, end); });
+}
+
+}  // namespace
+}  // namespace minicnn::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace minicnn::kernels {
+
+HWY_EXPORT(vector_lanes);
+HWY_EXPORT(multiply_matrices);
+
+Index whole_vectors(Index count) { return round_up(count, HWY_DYNAMIC_DISPATCH(vector_lanes)()); }
+
+void multiply(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_matrices)(product); }
+
+void pack_transposed(const float* from, float* packed, Index k, Index n) {
+  parallel_for(divide_up(n, kPanel), k * kPanel, [&](Index begin, Index end) {
+    for (Index column = begin * kPanel; column < end * kPanel; column += kPanel) {
+      const Index width = std::min(kPanel, n - column);
+      if (width < kPanel) std::fill_n(packed + column * k, k * kPanel, 0.0F);
+      transpose_block(from + column * k, k, packed + column * k, kPanel, width, k);
+    }
+  });
+}
+
+}  // namespace minicnn::kernels
+#endif
