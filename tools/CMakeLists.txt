@@ -1,0 +1,15 @@
+find_package(CLI11 REQUIRED)
+
+minicnn_sources(command_sources .)
+add_executable(minicnn_command ${command_sources})
+set_target_properties(minicnn_command PROPERTIES OUTPUT_NAME minicnn RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+target_link_libraries(minicnn_command PRIVATE minicnn CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(minicnn_command PRIVATE MINICNN_VERSION="${PROJECT_VERSION}")
+foreach(optional ONNX IMAGES MPI)
+  string(TOLOWER minicnn::${optional} target)
+  target_link_libraries(minicnn_command PRIVATE $<TARGET_NAME_IF_EXISTS:${target}>)
+  target_compile_definitions(minicnn_command PRIVATE MINICNN_WITH_${optional}=$<TARGET_EXISTS:${target}>)
+endforeach()
+minicnn_warnings(minicnn_command)
+install(TARGETS minicnn_command)
