@@ -37,14 +37,15 @@ class Conv2D : public LayerOf<Conv2D, Weighted> {
   Index multiplications(const Shape& input) const override;
 
  protected:
+  /// Without weights, which the caller adds.
+  Conv2D(Index in_channels, Index out_channels, Index groups, const Window& window)
+      : in_channels_(in_channels), out_channels_(out_channels), groups_(groups), window_(window) {}
+
   Shape infer_shape(const Shape& input) const override;
   void compute(ConstView x, View y, Record& record) const override;
   void compute_gradients(const Backward& pass, Record& record) const override;
 
  private:
-  Conv2D(Index in_channels, Index out_channels, Index groups, const Window& window)
-      : in_channels_(in_channels), out_channels_(out_channels), groups_(groups), window_(window) {}
-
   Index in_channels_;
   Index out_channels_;
   Index groups_;

@@ -13,3 +13,8 @@
 #include <minicnn/layers/max_pool2d.hpp>
 #include <minicnn/layers/pooling_functions.hpp>
 #include <minicnn/layers/relu.hpp>
+#include <minicnn/layers/activations.hpp>
+#include <minicnn/layers/dropout.hpp>
+#include <minicnn/layers/layers1d.hpp>
+#include <minicnn/layers/softmax.hpp>
+#include <minicnn/layers/upsample2d.hpp>
