@@ -3,8 +3,11 @@
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/layers/detail/normalizer.hpp>
 #include <minicnn/models/detail/chain.hpp>
+#include <minicnn/models/detail/fused_residual.hpp>
 #include <minicnn/models/detail/fusion.hpp>
 #include <minicnn/models/sequential.hpp>
+
+#include <numeric>
 
 namespace minicnn {
 namespace {
@@ -26,20 +29,26 @@ Conv2D fold(const Conv2D& conv, const BatchNorm& norm) {
   return conv.with_weights(std::move(weight), std::move(bias));
 }
 
-void fold_batch_norms(Layer& layer) {
-  for (const NamedLayer& child : layer.children()) fold_batch_norms(*child.layer);
+// Rewrites every Sequential in a model: BatchNorm into the convolution in front, and residual sums into theirs.
+void simplify(Layer& layer) {
+  for (const NamedLayer& child : layer.children()) simplify(*child.layer);
   if (exactly<Sequential>(layer) == nullptr) return;
-  std::vector<NamedLayer> folded;
-  for (const NamedLayer& child : layer.children()) {
-    const auto* const norm = exactly<BatchNorm>(*child.layer);
-    const auto* const conv = folded.empty() ? nullptr : exactly<Conv2D>(*folded.back().layer);
-    if (norm != nullptr && conv != nullptr && conv->out_channels() == norm->channels()) {
-      folded.back().layer = fold(*conv, *norm);
+  const std::vector<NamedLayer>& layers = layer.children();
+  std::vector<NamedLayer> simpler;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const AnyLayer* const next = i + 1 < layers.size() ? &layers[i + 1].layer : nullptr;
+    const auto* const conv = exactly<Conv2D>(*layers[i].layer);
+    const auto* const norm = next != nullptr ? exactly<BatchNorm>(**next) : nullptr;
+    if (conv != nullptr && norm != nullptr && conv->out_channels() == norm->channels()) {
+      simpler.push_back({layers[i++].name, fold(*conv, *norm)});
+    } else if (const auto [fused, covers_next] = detail::fuse_residual(layers[i].layer, next); fused) {
+      simpler.push_back({layers[i].name, fused});
+      if (covers_next) ++i;
     } else {
-      folded.push_back(child);
+      simpler.push_back(layers[i]);
     }
   }
-  static_cast<Sequential&>(layer) = Sequential(folded);
+  static_cast<Sequential&>(layer) = Sequential(simpler);
 }
 
 // Runs the first layers of a Sequential on a few images at a time, and the rest on the whole batch.
@@ -52,11 +61,14 @@ class DepthFirst final : public Sequential {
       for (const Parameter& weight : each.layer->parameters()) count += weight.shape().elements();
       weights_.push_back(count);
     }
+    has_many_jobs_ = size() > 2 && std::accumulate(weights_.begin(), weights_.end(), Index{0}) > kCheapWeights;
   }
 
   Traits traits() const override { return traits_; }
 
  private:
+  static constexpr Index kCheapWeights = 16384;
+
   struct Split {
     Index layers = 0;  // that run in chunks
     Index images = 0;  // in a chunk
@@ -67,7 +79,6 @@ class DepthFirst final : public Sequential {
   // weight often enough to repay reading all of them again for every chunk.
   Split split(const Shape& input) const {
     constexpr Index kChunkFloats = 32768;
-    constexpr Index kCheapWeights = 16384;
     constexpr Index kLeastPixels = 192;
     Split result{0, input[0], input};
     for (const Index weights : weights_) {
@@ -81,7 +92,13 @@ class DepthFirst final : public Sequential {
     return result;
   }
 
+  // A user's layer may start parallel regions of its own, which would get one thread inside the team's.
   void compute(ConstView x, View y, Record& record) const override {
+    const auto run = [&] { compute_in_chunks(x, y, record); };
+    traits_.per_sample&& has_many_jobs_ ? with_waiting_team(run) : run();
+  }
+
+  void compute_in_chunks(ConstView x, View y, Record& record) const {
     const std::span layers(children());
     const Split plan = x.shape().rank() > 1 && x.shape()[0] > 1 ? split(x.shape()) : Split{};
     if (plan.layers == 0 || plan.images == x.shape()[0]) return detail::chain_forward(layers, x, y, record);
@@ -100,6 +117,7 @@ class DepthFirst final : public Sequential {
   }
 
   Traits traits_;
+  bool has_many_jobs_;
   std::vector<Index> weights_;  // per layer, as far as samples stay independent
 };
 
@@ -107,7 +125,7 @@ class DepthFirst final : public Sequential {
 
 Predictor::Predictor(const Layer& model) {
   const std::shared_ptr<Layer> frozen = model.clone();
-  fold_batch_norms(*frozen);
+  simplify(*frozen);
   for (const NamedParameter& each : frozen->state()) each.parameter.seal();
   model_ = exactly<Sequential>(*frozen) != nullptr ? std::make_shared<DepthFirst>(frozen->children()) : frozen;
 }

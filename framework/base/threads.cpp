@@ -3,6 +3,7 @@
 #include <minicnn/framework/base/detail/denormals.hpp>
 #include <minicnn/framework/base/error.hpp>
 
+#include <hwy/cache_control.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -11,6 +12,8 @@
 #include <exception>
 #include <fstream>
 #include <string>
+#include <thread>
+#include <utility>
 
 namespace minicnn {
 namespace {
@@ -42,7 +45,68 @@ std::atomic<int>& thread_count() {
   return count;
 }
 
-int free_threads() { return omp_in_parallel() != 0 ? 1 : threads(); }
+// One parallel_for. Fixed shares keep each thread on the data that it touched last.
+class Job {
+ public:
+  Job(Index count, Index most_parts, FunctionRef<void(Index, Index)> body)
+      : count_(count), most_parts_(most_parts), body_(body) {}
+
+  void run_share(Index thread, Index team) noexcept {
+    const Index parts = std::min(team, most_parts_);
+    try {
+      const detail::FloatMode as_caller(float_mode_);
+      if (thread < parts) body_(count_ * thread / parts, count_ * (thread + 1) / parts);
+    } catch (...) {
+      if (!failed_.test_and_set()) failure_ = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  Index count_;
+  Index most_parts_;
+  FunctionRef<void(Index, Index)> body_;
+  std::uint64_t float_mode_ = detail::FloatMode::current();
+  std::atomic_flag failed_;
+  std::exception_ptr failure_;
+};
+
+// Spins briefly, then gives way, in case the awaited thread needs this CPU.
+void wait_for(const std::atomic<Index>& counter, Index value) {
+  for (int spins_left = 2000; counter.load(std::memory_order_acquire) != value;) {
+    if (spins_left > 0) {
+      --spins_left;
+      hwy::Pause();
+    } else {
+      std::this_thread::yield();
+    }
+  }
+}
+
+// Threads inside one OpenMP region, which take jobs from its first. OpenMP's own barriers make system calls.
+struct WaitingTeam {
+  alignas(64) std::atomic<Index> posted = 0;
+  Job* job = nullptr;  // null sends the team home
+  Index size = 1;
+  alignas(64) std::atomic<Index> shares_done = 0;
+
+  void post(Job* next) {
+    job = next;
+    posted.store(posted.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  }
+
+  void serve(Index thread) {
+    for (Index round = 1; wait_for(posted, round), job != nullptr; ++round) {
+      job->run_share(thread, size);
+      shares_done.fetch_add(1, std::memory_order_release);
+    }
+  }
+};
+
+thread_local WaitingTeam* waiting_team = nullptr;  // set on a team's first thread, between jobs
 
 }  // namespace
 
@@ -55,32 +119,53 @@ void set_threads(int count) {
 
 int threads() { return thread_count(); }
 
+int free_threads() {
+  if (waiting_team != nullptr) return static_cast<int>(waiting_team->size);
+  return omp_in_parallel() != 0 ? 1 : threads();
+}
+
+Index parallel_threshold() { return waiting_team != nullptr ? kWorkPerThread / 8 : kWorkPerThread; }
+
 void parallel_for(Index count, Index cost, FunctionRef<void(Index, Index)> body) {
   if (count <= 0) return;
-  const Index worthwhile = std::min(count, count * std::min(cost, kWorkPerThread) / kWorkPerThread);
-  const int team = worthwhile < 2 ? 1 : free_threads();
+  const Index work = count * std::min(cost, kWorkPerThread);
+  const int team = count < 2 || work < 2 * parallel_threshold() ? 1 : free_threads();
   if (team == 1) {
     body(0, count);
     return;
   }
 
-  const std::uint64_t float_mode = detail::FloatMode::current();
-  std::exception_ptr failure;
-  // Always the whole team, even if some idle: OpenMP reuses a team only at the same size. Fixed shares
-  // keep each thread on the data that it touched last.
+  Job job(count, std::min(count, work / parallel_threshold()), body);
+  if (WaitingTeam* const waiting = std::exchange(waiting_team, nullptr)) {
+    waiting->post(&job);
+    job.run_share(0, team);
+    wait_for(waiting->shares_done, waiting->posted.load(std::memory_order_relaxed) * (team - 1));
+    waiting_team = waiting;
+  } else {
+    // Always the whole team, even if some idle: OpenMP reuses a team only at the same size.
 #pragma omp parallel num_threads(team)
-  {
-    const Index parts = std::min<Index>(omp_get_num_threads(), worthwhile);
-    const Index part = omp_get_thread_num();
-    try {
-      const detail::FloatMode as_caller(float_mode);
-      if (part < parts) body(count * part / parts, count * (part + 1) / parts);
-    } catch (...) {
-#pragma omp critical(minicnn_failure)
-      failure = std::current_exception();
-    }
+    job.run_share(omp_get_thread_num(), omp_get_num_threads());
   }
-  if (failure) std::rethrow_exception(failure);
+  job.rethrow();
+}
+
+void with_waiting_team(FunctionRef<void()> body) {
+  const int size = waiting_team != nullptr ? 1 : free_threads();
+  if (size == 1) return body();
+  WaitingTeam team;
+  const auto whole = [&](Index, Index) { body(); };
+  Job job(1, 1, whole);
+#pragma omp parallel num_threads(size)
+  if (omp_get_thread_num() == 0) {
+    team.size = omp_get_num_threads();
+    waiting_team = &team;
+    job.run_share(0, 1);
+    waiting_team = nullptr;
+    team.post(nullptr);
+  } else {
+    team.serve(omp_get_thread_num());
+  }
+  job.rethrow();
 }
 
 void parallel_tasks(Index count, FunctionRef<void(Index)> task) {

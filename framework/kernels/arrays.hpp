@@ -13,8 +13,6 @@ namespace minicnn::kernels {
 struct Bounds {
   float low = std::numeric_limits<float>::quiet_NaN();
   float high = std::numeric_limits<float>::quiet_NaN();
-
-  bool any() const { return !std::isnan(low) || !std::isnan(high); }
 };
 
 void copy(const float* from, float* to, Index count);

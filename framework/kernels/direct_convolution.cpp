@@ -2,6 +2,8 @@
 #include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/kernels/convolution.hpp>
+#include <minicnn/framework/kernels/depthwise.hpp>
+#include <minicnn/framework/kernels/patches.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -10,79 +12,6 @@
 
 namespace minicnn::kernels {
 namespace {
-
-// One axis of images with zeros around them.
-struct PaddedAxis {
-  Index size;
-  Index before;
-  Index padded;
-
-  PaddedAxis(Index cells, Index zeros_before, Index reach)
-      : size(cells), before(zeros_before), padded(std::max(reach, zeros_before + cells)) {}
-};
-
-// Images with a border of zeros: a copy, unless no border is needed.
-class PaddedImages {
- public:
-  PaddedImages(Images images, Index channels, PaddedAxis rows, PaddedAxis columns, bool needs_slack)
-      : column_step(images.layout == Layout::channels_last ? channels : 1),
-        row_step(columns.padded * column_step),
-        channel_step(images.layout == Layout::channels_last ? 1 : rows.padded * row_step),
-        image_step(rows.padded * columns.padded * channels),
-        data(images.data) {
-    if (rows.padded == rows.size && columns.padded == columns.size && !needs_slack) return;
-    float* const padded = scratch_.reserve(images.count * image_step + kPanel);
-    std::fill_n(padded + images.count * image_step, kPanel, 0.0F);
-    const Index width = columns.size * column_step;
-    const Index planes = images.count * channels / column_step;
-    parallel_for(planes * rows.padded, row_step, [&](Index begin, Index end) {
-      for (Index line = begin; line < end;) {
-        const Index row = line % rows.padded - rows.before;
-        const bool real = row >= 0 && row < rows.size;
-        const Index lines = real ? std::min(rows.size - row, end - line) : 1;
-        const float* const from = images.data + (real ? (line / rows.padded * rows.size + row) * width : 0);
-        pad_rows(from, width, padded + line * row_step, row_step, lines, columns.before * column_step, real ? width : 0,
-                 row_step);
-        line += lines;
-      }
-    });
-    data = padded;
-  }
-
-  const Index column_step;
-  const Index row_step;
-  const Index channel_step;
-  const Index image_step;
-  const float* data;
-
- private:
-  Scratch scratch_;
-};
-
-struct Steps {
-  Index count;
-  Index step;
-};
-
-// The offsets of a three-level grid, innermost last: only a stride if they happen to be evenly spaced.
-Offsets grid(Steps outer, Steps middle, Steps inner, Scratch& scratch) {
-  if (middle.count * inner.count == 1) return {outer.step};
-  if ((middle.count == 1 || middle.step == inner.count * inner.step) &&
-      (outer.count == 1 || outer.step == middle.count * inner.count * inner.step)) {
-    return {inner.step};
-  }
-  Index* const table = scratch.reserve<Index>(outer.count * middle.count * inner.count);
-  Index* next = table;
-  for (Index i = 0; i < outer.count; ++i) {
-    for (Index j = 0; j < middle.count; ++j) {
-      const Index start = i * outer.step + j * middle.step;
-#pragma omp simd
-      for (Index k = 0; k < inner.count; ++k) next[k] = start + k * inner.step;
-      next += inner.count;
-    }
-  }
-  return {.table = table};
-}
 
 // A depthwise convolution is one product whose columns each read their own channel; any other is a product per group.
 struct Products {
@@ -94,33 +23,6 @@ struct Products {
       : count(shape.depthwise() ? 1 : shape.groups),
         columns((direction == Direction::forward ? shape.out_channels : shape.in_channels) / count),
         per_tap((direction == Direction::forward ? shape.in_channels : shape.out_channels) / shape.groups) {}
-};
-
-// The input as a matrix: a row per output pixel, a column per weight of a filter.
-class Patches {
- public:
-  Patches(const ConvShape& shape, Images x)
-      : images(x, shape.in_channels, padded(shape.sweep.rows), padded(shape.sweep.columns),
-               shape.depthwise() && shape.in_channels % kPanel != 0) {
-    const auto& [rows, columns] = shape.sweep;
-    const Index channels = shape.in_channels / shape.groups;
-    pixels = grid({x.count, images.image_step}, {rows.output, rows.stride * images.row_step},
-                  {columns.output, columns.stride * images.column_step}, pixel_table_);
-    taps = grid({channels, images.channel_step}, {rows.kernel, rows.dilation * images.row_step},
-                {columns.kernel, columns.dilation * images.column_step}, tap_table_);
-    group_step = channels * images.channel_step;
-  }
-
-  PaddedImages images;
-  Offsets pixels;
-  Offsets taps;
-  Index group_step;
-
- private:
-  static PaddedAxis padded(const AxisSweep& axis) { return {axis.input, axis.before, axis.reach()}; }
-
-  Scratch pixel_table_;
-  Scratch tap_table_;
 };
 
 // With a stride, an input cell is reached only by the taps of its own phase: its place in the stride.
@@ -138,6 +40,67 @@ std::span<const Index> taps_by_phase(const Sweep& sweep, Scratch& scratch) {
   return taps;
 }
 
+// At stride 1, the gradient of a convolution is one too: with flipped weights, and the rest of the padding.
+AxisSweep reversed(AxisSweep axis) {
+  std::swap(axis.input, axis.output);
+  axis.before = (axis.kernel - 1) * axis.dilation - axis.before;
+  return axis;
+}
+
+// One image is cut into bands of rows, so that each padded copy fits L2 and each thread has its own. If the
+// weights outweigh the image, it stays whole, and the threads share out the weights.
+Index forward_bands(const ConvShape& shape) {
+  constexpr Index kBandFloats = 32768;
+  constexpr Index kLeastPixels = 12;
+  const Index input = shape.in_channels * shape.sweep.inputs();
+  const Index weights = shape.out_channels * shape.filter_size();
+  const Index team = weights * shape.sweep.outputs() < 8 * parallel_threshold() ? 1 : free_threads();
+  if (weights > 4 * input || shape.sweep.outputs() < team * kLeastPixels) return 1;
+  return std::min(round_up(divide_up(input, kBandFloats), team), shape.sweep.rows.output);
+}
+
+// Too few input channels to fill a vector: the product then runs along the filter, and its rows are scattered.
+bool is_narrow(const ConvShape& shape) { return shape.groups == 1 && shape.in_channels <= 3 && shape.sweep.taps() > 1; }
+
+void narrow_input_gradient(const ConvShape& shape, const float* weights, Images dy, float* dx) {
+  const AxisSweep rows = shape.sweep.rows;
+  const AxisSweep columns = shape.sweep.columns;
+  const Index channels = shape.in_channels;
+  const Index padded = round_up(shape.filter_size(), kPanel);
+  const Index band = std::clamp<Index>(4096 / (columns.output * padded), 1, rows.output);
+  Scratch scratch;
+  float* const patches = scratch.reserve(band * columns.output * padded);
+  std::fill_n(dx, dy.count * shape.sweep.inputs() * channels, 0.0F);
+  for (Index line = 0; line < dy.count * rows.output; ++line) {
+    if (line % band == 0) {
+      multiply({.m = std::min(band, dy.count * rows.output - line) * columns.output,
+                .n = whole_vectors(shape.filter_size()),
+                .k = shape.out_channels,
+                .a = dy.data + line * columns.output * shape.out_channels,
+                .a_rows = {shape.out_channels},
+                .b = weights,
+                .b_row = padded,
+                .c = patches,
+                .c_rows = {padded}});
+    }
+    const float* const from = patches + line % band * columns.output * padded;
+    const TapRange down = rows.real_taps(line % rows.output);
+    for (Index across = 0; across < columns.kernel; ++across) {
+      const Index start = columns.source(0, across);  // the outputs [first, end) have this tap inside the image
+      const Index first = divide_up(std::max<Index>(-start, 0), columns.stride);
+      const Index end = std::min(columns.output, divide_up(std::max<Index>(columns.input - start, 0), columns.stride));
+      for (Index tap = down.first; tap < down.end; ++tap) {
+        float* const to =
+            dx + (line / rows.output * rows.input + rows.source(line % rows.output, tap)) * columns.input * channels;
+        for (Index c = 0; c < channels; ++c) {
+          const float* const column = from + (c * rows.kernel + tap) * columns.kernel + across;
+          for (Index j = first; j < end; ++j) to[(start + j * columns.stride) * channels + c] += column[j * padded];
+        }
+      }
+    }
+  }
+}
+
 class Direct final : public ConvAlgorithm {
  public:
   // With many channels, the numbers of one patch would lie in too many cache lines.
@@ -146,11 +109,17 @@ class Direct final : public ConvAlgorithm {
   Index rows_per_image(const ConvShape& shape) const override { return shape.sweep.outputs(); }
 
   Index packed_size(const ConvShape& shape, Direction direction) const override {
+    if (direction == Direction::backward && is_narrow(shape))
+      return kernels::packed_size(shape.out_channels, shape.filter_size());
     const Products products(shape, direction);
     return products.count * kernels::packed_size(products.per_tap * shape.sweep.taps(), products.columns);
   }
 
   void pack(const ConvShape& shape, Direction direction, const float* weights, float* packed) const override {
+    if (direction == Direction::backward && is_narrow(shape)) {
+      const Index padded = round_up(shape.filter_size(), kPanel);
+      return pad_rows(weights, shape.filter_size(), packed, padded, shape.out_channels, 0, shape.filter_size(), padded);
+    }
     const Products products(shape, direction);
     const Index taps = shape.sweep.taps();
     const Index depth = products.per_tap * taps;
@@ -178,35 +147,54 @@ class Direct final : public ConvAlgorithm {
   }
 
   bool forward(const ConvShape& shape, const float* packed, Images x, float* y, Epilogue epilogue) const override {
+    if (shape.depthwise() && has_depthwise_kernel(shape.sweep.columns)) {
+      convolve_depthwise(shape.sweep, shape.in_channels, packed, false, x, y, epilogue);
+      return true;
+    }
     const Products products(shape, Direction::forward);
-    const Patches patches(shape, x);
-    multiply({.m = x.count * shape.sweep.outputs(),
-              .n = products.columns,
-              .k = shape.filter_size(),
-              .batch = products.count,
-              .a = patches.images.data,
-              .a_rows = patches.pixels,
-              .a_depth = patches.taps,
-              .a_batch = patches.group_step,
-              .a_per_column = shape.depthwise(),
-              .b = packed,
-              .b_panel = shape.filter_size() * kPanel,
-              .b_batch = kernels::packed_size(shape.filter_size(), products.columns),
-              .c = y,
-              .c_rows = {shape.out_channels},
-              .c_batch = products.columns,
-              .epilogue = epilogue});
+    const Index rows = shape.sweep.rows.output;
+    const Index bands = x.count > 1 ? 1 : forward_bands(shape);
+    parallel_tasks(bands, [&](Index band) {
+      const Index top = rows * band / bands;
+      const Patches patches(shape, x, top, rows * (band + 1) / bands - top);
+      const Index start = top * shape.sweep.columns.output * shape.out_channels;
+      multiply({.m = patches.count,
+                .n = products.columns,
+                .k = shape.filter_size(),
+                .batch = products.count,
+                .a = patches.images.data,
+                .a_rows = patches.pixels,
+                .a_depth = patches.taps,
+                .a_batch = patches.group_step,
+                .a_per_column = shape.depthwise(),
+                .b = packed,
+                .b_panel = shape.filter_size() * kPanel,
+                .b_batch = kernels::packed_size(shape.filter_size(), products.columns),
+                .c = y + start,
+                .c_rows = {shape.out_channels},
+                .c_batch = products.columns,
+                .epilogue = epilogue.from(start)});
+    });
     return true;
   }
 
   // Each phase of the input is a convolution of dy at stride 1, with that phase's taps walked backwards.
   bool input_gradient(const ConvShape& shape, const float* packed, Images dy, float* dx) const override {
-    const auto& [rows, columns] = shape.sweep;
+    const AxisSweep& rows = shape.sweep.rows;
+    const AxisSweep& columns = shape.sweep.columns;
+    if (is_narrow(shape)) {
+      narrow_input_gradient(shape, packed, dy, dx);
+      return true;
+    }
+    if (shape.depthwise() && has_depthwise_kernel(columns) && rows.stride * columns.stride == 1) {
+      convolve_depthwise({reversed(rows), reversed(columns)}, shape.in_channels, packed, true, dy, dx, {});
+      return true;
+    }
     const auto margin = [](const AxisSweep& axis) {
       return std::max<Index>((axis.kernel - 1) * axis.dilation - axis.before, 0) / axis.stride;
     };
     const auto padded_axis = [&](const AxisSweep& axis) {
-      return PaddedAxis(axis.output, margin(axis), margin(axis) + (axis.input - 1 + axis.before) / axis.stride + 1);
+      return PaddedAxis{axis.output, margin(axis), margin(axis) + (axis.input - 1 + axis.before) / axis.stride + 1};
     };
     const PaddedImages padded(dy, shape.out_channels, padded_axis(rows), padded_axis(columns),
                               shape.depthwise() && shape.out_channels % kPanel != 0);
@@ -259,10 +247,10 @@ class Direct final : public ConvAlgorithm {
   void sum_weight_gradient(const ConvShape& shape, Images x, const float* dy, float* sums,
                            bool accumulate) const override {
     const Products products(shape, Direction::forward);
-    const Patches patches(shape, x);
+    const Patches patches(shape, x, 0, shape.sweep.rows.output);
     multiply({.m = shape.filter_size(),
               .n = products.columns,
-              .k = x.count * shape.sweep.outputs(),
+              .k = patches.count,
               .batch = products.count,
               .a = patches.images.data,
               .a_rows = patches.taps,

@@ -41,67 +41,75 @@ struct Strip {
   Index width;
   const float* column_bias;  // whole vectors
   const float* row_bias;
-  bool accumulate;
-  bool clamps;
+  const float* addend;
   Bounds bounds;
 };
 
 // Finishes rows whose last vector is partial. Kept out of line: it is rare, and would bloat every tile.
 HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, Index sums_row, Index row, Index rows) {
   for (Index r = 0; r < rows; ++r) {
-    float* const c = strip.c + strip.c_rows[row + r];
+    const Index start = strip.c_rows[row + r];
     for_each_vector(0, strip.width, [&](Index j, auto lanes) MINICNN_INLINE {
       Vector sum = hn::LoadU(kFloats, sums + r * sums_row + j);
-      if (strip.accumulate) sum = hn::Add(sum, lanes.load(c + j));
-      if (strip.clamps) sum = clamp(sum, splat(strip.bounds.low), splat(strip.bounds.high));
-      lanes.store(sum, c + j);
+      if (strip.addend != nullptr) sum = hn::Add(sum, lanes.load(strip.addend + start + j));
+      lanes.store(clamp(sum, splat(strip.bounds.low), splat(strip.bounds.high)), strip.c + start + j);
     });
+  }
+}
+
+// The offsets of a tile's rows, with one branch for all of them.
+template <int kRows>
+HWY_INLINE void row_offsets(const Offsets& rows, Index first, Index* offsets) {
+  if (rows.table != nullptr) {
+    unrolled<kRows>([&](int r) MINICNN_INLINE { offsets[r] = rows.table[first + r]; });
+  } else {
+    unrolled<kRows>([&](int r)
+                        MINICNN_INLINE { offsets[r] = r == 0 ? first * rows.stride : offsets[r - 1] + rows.stride; });
   }
 }
 
 template <int kRows, int kWidth, bool kPerColumn>
 HWY_INLINE void tile(const Strip& strip, Index row) {
-  Vector sums[kRows][kWidth];
+  Vector sums[kRows * kWidth];
   const auto each = [&](const auto& body) MINICNN_INLINE {
     unrolled<kRows>([&](auto r) MINICNN_INLINE { unrolled<kWidth>([&](auto v) MINICNN_INLINE { body(r, v); }); });
   };
   if (strip.row_bias != nullptr) {
-    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = splat(strip.row_bias[row + r]); });
+    each([&](int r, int v) MINICNN_INLINE { sums[r * kWidth + v] = splat(strip.row_bias[row + r]); });
   } else {
-    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = hn::LoadU(kFloats, strip.column_bias + v * kLanes); });
+    each([&](int r, int v)
+             MINICNN_INLINE { sums[r * kWidth + v] = hn::LoadU(kFloats, strip.column_bias + v * kLanes); });
   }
 
-  const float* a[kRows];
-  unrolled<kRows>([&](int r) MINICNN_INLINE { a[r] = strip.a + strip.a_rows[row + r]; });
+  Index rows[kRows];
+  row_offsets<kRows>(strip.a_rows, row, rows);
   const float* b = strip.b;
   for (const Index* depth = strip.a_depth; depth != strip.a_depth + strip.depth; ++depth, b += strip.b_row) {
-    const Index offset = *depth;
+    const float* const a = strip.a + *depth;
     Vector b_row[kWidth];
     unrolled<kWidth>([&](int v) MINICNN_INLINE {
       b_row[v] = hn::LoadU(kFloats, b + v * kLanes / kPanel * strip.b_panel + v * kLanes % kPanel);
     });
     each([&](int r, int v) MINICNN_INLINE {
-      const Vector from_a = kPerColumn ? hn::LoadU(kFloats, a[r] + offset + v * kLanes) : splat(a[r][offset]);
-      sums[r][v] = hn::MulAdd(from_a, b_row[v], sums[r][v]);
+      const Vector from_a = kPerColumn ? hn::LoadU(kFloats, a + rows[r] + v * kLanes) : splat(a[rows[r]]);
+      sums[r * kWidth + v] = hn::MulAdd(from_a, b_row[v], sums[r * kWidth + v]);
     });
   }
 
   if (strip.width < kWidth * kLanes) {
     HWY_ALIGN float spilled[kRows][kWidth * kLanes];
-    each([&](int r, int v) MINICNN_INLINE { hn::Store(sums[r][v], kFloats, spilled[r] + v * kLanes); });
+    each([&](int r, int v) MINICNN_INLINE { hn::Store(sums[r * kWidth + v], kFloats, spilled[r] + v * kLanes); });
     return store_ragged(strip, spilled[0], kWidth * kLanes, row, kRows);
   }
-  float* c[kRows];
-  unrolled<kRows>([&](int r) MINICNN_INLINE { c[r] = strip.c + strip.c_rows[row + r]; });
-  if (strip.accumulate) {
-    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = hn::Add(sums[r][v], hn::LoadU(kFloats, c[r] + v * kLanes)); });
+  row_offsets<kRows>(strip.c_rows, row, rows);
+  if (const float* const addend = strip.addend) {
+    each([&](int r, int v) MINICNN_INLINE {
+      sums[r * kWidth + v] = hn::Add(sums[r * kWidth + v], hn::LoadU(kFloats, addend + rows[r] + v * kLanes));
+    });
   }
-  if (strip.clamps) {
-    const Vector low = splat(strip.bounds.low);
-    const Vector high = splat(strip.bounds.high);
-    each([&](int r, int v) MINICNN_INLINE { sums[r][v] = clamp(sums[r][v], low, high); });
-  }
-  each([&](int r, int v) MINICNN_INLINE { hn::StoreU(sums[r][v], kFloats, c[r] + v * kLanes); });
+  clamp_each<kRows * kWidth>(sums, strip.bounds);
+  float* const c = strip.c;
+  each([&](int r, int v) MINICNN_INLINE { hn::StoreU(sums[r * kWidth + v], kFloats, c + rows[r] + v * kLanes); });
 }
 
 template <int kRows, int kWidth, bool kPerColumn>
@@ -193,9 +201,13 @@ class Jobs {
                 .width = std::min(strip_width_, g_.n - column),
                 .column_bias = kZeros,
                 .row_bias = nullptr,
-                .accumulate = g_.accumulate || k > 0,
-                .clamps = k + depth == g_.k && g_.epilogue.bounds.any(),
-                .bounds = g_.epilogue.bounds};
+                .addend = nullptr,
+                .bounds = k + depth == g_.k ? g_.epilogue.bounds : Bounds{}};
+    if (k > 0 || g_.accumulate) {
+      strip.addend = strip.c;
+    } else if (g_.epilogue.addend != nullptr) {
+      strip.addend = g_.epilogue.addend + (strip.c - g_.c);
+    }
 
     HWY_ALIGN float bias[kVectorsForOneRow * kLanes];
     if (g_.epilogue.bias != nullptr && k == 0 && g_.bias_per_row) {

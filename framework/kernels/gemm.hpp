@@ -29,6 +29,12 @@ void pack_transposed(const float* from, float* packed, Index k, Index n);
 struct Epilogue {
   const float* bias = nullptr;  ///< one per output channel
   Bounds bounds = {};
+  const float* addend = nullptr;  ///< laid out like the result, and added before clamping: a shortcut
+
+  /// For the part of the result that starts `offset` floats on, in channel `channel`.
+  Epilogue from(Index offset, Index channel = 0) const {
+    return {bias != nullptr ? bias + channel : nullptr, bounds, addend != nullptr ? addend + offset : nullptr};
+  }
 };
 
 /// C = A B for `batch` independent products of shapes (m, k) and (k, n).

@@ -2,6 +2,7 @@
 #include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/kernels/convolution.hpp>
+#include <minicnn/framework/kernels/depthwise.hpp>
 
 #include <algorithm>
 
@@ -33,11 +34,13 @@ bool is_pointwise(const Sweep& sweep) {
 
 bool planar_pays(const ConvShape& shape) {
   const Sweep& sweep = shape.sweep;
+  if (shape.depthwise()) return has_depthwise_plane_kernel(sweep);
   return sweep.rows.stride == 1 && sweep.columns.stride == 1 && sweep.outputs() >= 2 * kPanel &&
          shape.out_channels / shape.groups >= 4 && (is_pointwise(sweep) || shape.filter_size() <= 64);
 }
 
 void convolve_planar(const ConvShape& shape, const float* weights, Images x, float* y, Epilogue epilogue) {
+  if (shape.depthwise()) return convolve_depthwise_planes(shape.sweep, shape.in_channels, weights, x, y, epilogue);
   constexpr Index kBandFloats = 32768;  // the shifted copies stay in L2
   const Sweep& sweep = shape.sweep;
   const bool in_place = is_pointwise(sweep);

@@ -17,16 +17,23 @@ HWY_BEFORE_NAMESPACE();
 namespace minicnn::kernels::HWY_NAMESPACE {
 namespace {
 
+template <class T, class V>
+HWY_INLINE V even_lanes(V lower, [[maybe_unused]] V upper) {
+#if HWY_TARGET == HWY_SCALAR
+  return lower;
+#else
+  return hn::ConcatEven(hn::ScalableTag<T>(), upper, lower);
+#endif
+}
+
 // A vector of every `stride`th element. kStride is the stride if it is 1 or 2, else 0.
 template <int kStride, class T>
 HWY_INLINE auto load_every(const T* from, [[maybe_unused]] Index stride, [[maybe_unused]] Index count) {
   const hn::ScalableTag<T> d;
   if constexpr (kStride == 1 || kLanesOf<T> == 1) {
     return hn::LoadU(d, from);
-#if HWY_TARGET != HWY_SCALAR
   } else if constexpr (kStride == 2) {
-    return hn::ConcatEven(d, hn::LoadU(d, from + kLanesOf<T>), hn::LoadU(d, from));
-#endif
+    return even_lanes<T>(hn::LoadU(d, from), hn::LoadU(d, from + kLanesOf<T>));
   } else {
     HWY_ALIGN T picked[kLanesOf<T>] = {};
     for (Index i = 0; i < std::min(count, kLanesOf<T>); ++i) picked[i] = from[i * stride];
@@ -79,10 +86,15 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
         at = hn::Add(hn::Mul(hn::Iota(positions, static_cast<Argmax>(j)), splat_position(stride)),
                      hn::Sub(row_start, splat_position(columns.before)));
       }
-      for (Index left = window.count; left > 0; --left) {
+      // At stride 2, it is cheaper to reduce the windows at every column and then drop half, than to pick each tap.
+      constexpr bool kDropsHalf = kStride == 2 && !R::kLocates && kLanesOf<T> > 1;
+      R upper = reducer;
+      const auto add_row = [&]() MINICNN_INLINE {
         const auto add = [&](Index tap) MINICNN_INLINE {
-          reducer.add(load_every<kStride>(row + tap * dilation, stride, count),
+          const T* const cells = row + tap * dilation;
+          reducer.add(load_every<kDropsHalf ? 1 : kStride>(cells, stride, count),
                       hn::Add(at, splat_position(tap * dilation)));
+          if constexpr (kDropsHalf) upper.add(hn::LoadU(d, cells + kLanesOf<T>), at);
         };
         if constexpr (kWidth != 0) {
           unrolled<kWidth>(add);
@@ -91,6 +103,15 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
         }
         row += row_dilation * band.x_row;
         at = hn::Add(at, splat_position(row_dilation * columns.input));
+      };
+      if (kWidth != 0 && window.count == kWidth) {
+        unrolled<kWidth>([&](int) MINICNN_INLINE { add_row(); });
+      } else {
+        for (Index left = window.count; left > 0; --left) add_row();
+      }
+      if constexpr (kDropsHalf) {
+        reducer.value = even_lanes<T>(reducer.value, upper.value);
+        reducer.probe = hn::Add(reducer.probe, upper.probe);
       }
       if constexpr (R::kAverages) {
         const auto divisor = hn::Mul(hn::LoadU(d, tables.divisors + j), hn::Set(d, static_cast<T>(window.divisor)));

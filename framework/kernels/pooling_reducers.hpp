@@ -32,8 +32,8 @@ struct Reducer {
   static constexpr bool kProbes = kReduction == Reduction::quick_max && std::is_floating_point_v<T>;
   static constexpr bool kLocates = kReduction == Reduction::exact_max && std::is_same_v<T, float>;
 
-  /// What padding holds: it changes no result.
-  static constexpr T kNeutral = kAverages                     ? T{0}
+  /// What padding holds: it changes no result. Adding -0 changes not even a sign, so compilers drop it.
+  static constexpr T kNeutral = kAverages                     ? static_cast<T>(-0.0)
                                 : std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity()
                                                               : std::numeric_limits<T>::lowest();
 
@@ -42,7 +42,9 @@ struct Reducer {
   Positions position;  // of the maximum
 
   /// `first` is the window's first real cell, which wins if nothing is above the neutral value.
-  static HWY_INLINE Reducer empty(Positions first) { return {hn::Set(Tag(), kNeutral), hn::Zero(Tag()), first}; }
+  static HWY_INLINE Reducer empty(Positions first) {
+    return {hn::Set(Tag(), kNeutral), hn::Set(Tag(), static_cast<T>(-0.0)), first};
+  }
 
   HWY_INLINE void add(Values cells, [[maybe_unused]] Positions at) {
     if constexpr (kAverages) {

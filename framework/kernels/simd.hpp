@@ -14,6 +14,7 @@
 #endif
 
 #include <minicnn/framework/base/index.hpp>
+#include <minicnn/framework/kernels/arrays.hpp>
 #include <minicnn/framework/kernels/targets.hpp>
 
 #include <hwy/highway.h>
@@ -128,12 +129,17 @@ HWY_INLINE void for_each_vector(Index begin, Index end, const Body& body) {
 /// `each_row(f)` then calls `f(row, offset)` for each.
 template <class Body>
 HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, const Body& body) {
-  constexpr Index kRows = 8;
+  constexpr int kRows = 8;
   for (Index top = begin; top < end; top += kRows) {
     const Index bottom = top + kRows < end ? top + kRows : end;
     for_each_vector(0, columns, [&](Index column, auto lanes) MINICNN_INLINE {
       body(column, lanes, [&](const auto& visit) MINICNN_INLINE {
-        for (Index row = top; row < bottom; ++row) visit(row, row * columns + column);
+        const auto at = [&](Index row) MINICNN_INLINE { visit(row, row * columns + column); };
+        if (std::is_same_v<decltype(lanes), Whole> && bottom == top + kRows) {
+          unrolled<kRows>([&](int r) MINICNN_INLINE { at(top + r); });
+        } else {
+          for (Index row = top; row < bottom; ++row) at(row);
+        }
       });
     });
   }
@@ -141,13 +147,26 @@ HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, con
 
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
-/// Limits a value to [low, high]. On every CPU a NaN value stays one, and a NaN bound limits nothing.
-HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+// On every CPU a NaN value stays one, and a NaN bound limits nothing.
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
-  return hn::Min(high, hn::Max(low, value));  // x86 gives the second operand if either is NaN
+// x86 gives the second operand if either is NaN.
+HWY_INLINE Vector at_least(Vector value, Vector low) { return hn::Max(low, value); }
+HWY_INLINE Vector at_most(Vector value, Vector high) { return hn::Min(high, value); }
 #else
-  return hn::IfThenElse(hn::Lt(value, low), low, hn::IfThenElse(hn::Gt(value, high), high, value));
+HWY_INLINE Vector at_least(Vector value, Vector low) { return hn::IfThenElse(hn::Lt(value, low), low, value); }
+HWY_INLINE Vector at_most(Vector value, Vector high) { return hn::IfThenElse(hn::Gt(value, high), high, value); }
 #endif
+HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) { return at_most(at_least(value, low), high); }
+
+/// Clamps an array of vectors, without the steps for bounds that are missing.
+template <int kCount>
+HWY_INLINE void clamp_each(Vector* values, Bounds bounds) {
+  if (!std::isnan(bounds.low)) {
+    unrolled<kCount>([&](int i) MINICNN_INLINE { values[i] = at_least(values[i], splat(bounds.low)); });
+  }
+  if (!std::isnan(bounds.high)) {
+    unrolled<kCount>([&](int i) MINICNN_INLINE { values[i] = at_most(values[i], splat(bounds.high)); });
+  }
 }
 
 /// The gradient of clamp: zero where the value reached a bound, else `dy`.

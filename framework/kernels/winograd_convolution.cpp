@@ -59,40 +59,51 @@ struct Tilings {
   }
 };
 
+// A task transforms a block of tiles, and computes some output channels of it, so threads share nothing that they
+// write. No element's bits depend on how the tasks are cut.
 bool convolve(const Tilings& tilings, const float* packed, Images x, float* y, Epilogue epilogue) {
   const Index in_channels = tilings.from.channels;
   const Index out_channels = tilings.to.channels;
   const Index tiles = x.count * tilings.per_image();
-  const Index block = tilings.block(tiles, std::clamp<Index>(std::min(in_channels, out_channels) / 4, 12, 64));
+  const Index team = free_threads();
+  const Index least = std::clamp<Index>(std::min(in_channels, out_channels) / 4, 12, 64);
+  Index blocks = divide_up(tiles, tilings.block(tiles, least));
+  if (tiles >= team * least / 2) blocks = round_up(blocks, team);
+  // With too few tiles to go round, threads each transform them all, and share out the weights.
+  const Index panels = divide_up(out_channels, kPanel);
+  const Index groups = std::clamp<Index>(team / blocks, 1, panels);
+
   std::atomic<bool> finite = true;
-  parallel_tasks(divide_up(tiles, block), [&](Index task) {
-    const Index first = task * block;
-    const Index count = std::min(block, tiles - first);
-    Scratch in_scratch, out_scratch;
-    const Points in = reserve_points(in_scratch, count, in_channels);
-    const Points out = reserve_points(out_scratch, count, out_channels);
-    parallel_for(count, 3 * kPoints * in_channels, [&](Index begin, Index end) {
-      winograd::transform_input(x.data, tilings.from, first + begin, end - begin, in.from_row(begin));
-    });
-    multiply({.m = count,
-              .n = whole_vectors(out_channels),
-              .k = in_channels,
-              .batch = kPoints,
-              .a = in.data,
-              .a_rows = {in.row},
-              .a_batch = in.matrix,
-              .b = packed,
-              .b_panel = in_channels * kPanel,
-              .b_batch = matrix_size(in_channels, out_channels),
-              .c = out.data,
-              .c_rows = {out.row},
-              .c_batch = out.matrix});
-    parallel_for(count, 3 * kPoints * out_channels, [&](Index begin, Index end) {
-      if (!winograd::transform_output(out.from_row(begin), tilings.to, first + begin, end - begin, y, epilogue)) {
-        finite = false;
-      }
-    });
-  });
+  parallel_for(
+      blocks * groups, tiles / blocks * kPoints * in_channels * out_channels / groups / 4, [&](Index begin, Index end) {
+        Scratch in_scratch, out_scratch;
+        for (Index task = begin; task < end; ++task) {
+          const Index first = tiles * (task / groups) / blocks;
+          const Index count = tiles * (task / groups + 1) / blocks - first;
+          const Index channel = panels * (task % groups) / groups * kPanel;
+          const Index channels = std::min(panels * (task % groups + 1) / groups * kPanel, out_channels) - channel;
+          const Points in = reserve_points(in_scratch, count, in_channels);
+          const Points out = reserve_points(out_scratch, count, channels);
+          winograd::transform_input(x.data, tilings.from, first, count, in);
+          multiply({.m = count,
+                    .n = whole_vectors(channels),
+                    .k = in_channels,
+                    .batch = kPoints,
+                    .a = in.data,
+                    .a_rows = {in.row},
+                    .a_batch = in.matrix,
+                    .b = packed + channel * in_channels,
+                    .b_panel = in_channels * kPanel,
+                    .b_batch = matrix_size(in_channels, out_channels),
+                    .c = out.data,
+                    .c_rows = {out.row},
+                    .c_batch = out.matrix});
+          if (!winograd::transform_output(out, tilings.to, first, count, channels, y + channel,
+                                          epilogue.from(channel, channel))) {
+            finite = false;
+          }
+        }
+      });
   return finite;
 }
 

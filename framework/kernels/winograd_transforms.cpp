@@ -185,27 +185,34 @@ void transform_gradient(const float* dy, const Tiling& tiling, Index first, Inde
 // Stays zero unless it is shown an infinity or a NaN.
 HWY_INLINE Vector probe(Vector so_far, Vector value) { return hn::MulAdd(value, hn::Zero(kFloats), so_far); }
 
-bool transform_output(Points points, const Tiling& shared_tiling, Index first, Index count, float* y,
+bool transform_output(Points points, const Tiling& shared_tiling, Index first, Index count, Index channels, float* y,
                       Epilogue epilogue) {
   const Tiling tiling = shared_tiling;  // a copy, which the stores cannot alias
-  const bool clamps = epilogue.bounds.any();
+  const Index y_row = tiling.width * tiling.channels;
   Vector spoilt = hn::Zero(kFloats);
   for_each_tile(tiling, first, count, [&](Index n, Index image, Index top, Index left) MINICNN_INLINE {
     const Index height = tiling.height - top;
     const Index width = tiling.width - left;
-    for_each_vector(0, tiling.channels, [&](Index c, auto lanes) MINICNN_INLINE {
+    for_each_vector(0, channels, [&](Index c, auto lanes) MINICNN_INLINE {
       const Vector bias = epilogue.bias != nullptr ? lanes.load(epilogue.bias + c) : hn::Zero(kFloats);
-      float* const corner = y + image + (top * tiling.width + left) * tiling.channels + c;
+      const Index corner = image + top * y_row + left * tiling.channels + c;
       transform<At>([&](int j, Vector* column)
                         MINICNN_INLINE { load_column<6>(points.data + n * points.row + c, points.matrix, j, column); },
                     [&](int i, Vector* row) MINICNN_INLINE {
                       if (i >= height) return;
+                      const auto each_real = [&](const auto& visit) MINICNN_INLINE {
+                        unrolled<kTile>([&](int j) MINICNN_INLINE {
+                          if (j == 0 || j < width) visit(row[j], corner + i * y_row + j * tiling.channels);
+                        });
+                      };
                       spoilt = probe(spoilt, hn::Add(row[0], row[3]));  // between them, these two hold all six points
-                      unrolled<kTile>([&](int j) MINICNN_INLINE {
-                        Vector value = hn::Add(row[j], bias);
-                        if (clamps) value = clamp(value, splat(epilogue.bounds.low), splat(epilogue.bounds.high));
-                        if (j < width) lanes.store(value, corner + (i * tiling.width + j) * tiling.channels);
-                      });
+                      unrolled<kTile>([&](int j) MINICNN_INLINE { row[j] = hn::Add(row[j], bias); });
+                      if (epilogue.addend != nullptr) {
+                        each_real([&](Vector& value, Index at)
+                                      MINICNN_INLINE { value = hn::Add(value, lanes.load(epilogue.addend + at)); });
+                      }
+                      clamp_each<kTile>(row, epilogue.bounds);
+                      each_real([&](Vector& value, Index at) MINICNN_INLINE { lanes.store(value, y + at); });
                     });
     });
   });
@@ -254,9 +261,9 @@ void winograd::transform_gradient(const float* dy, const Tiling& tiling, Index f
   HWY_DYNAMIC_DISPATCH(transform_gradient)(dy, tiling, first, count, points);
 }
 
-bool winograd::transform_output(Points points, const Tiling& tiling, Index first, Index count, float* y,
+bool winograd::transform_output(Points points, const Tiling& tiling, Index first, Index count, Index channels, float* y,
                                 Epilogue epilogue) {
-  return HWY_DYNAMIC_DISPATCH(transform_output)(points, tiling, first, count, y, epilogue);
+  return HWY_DYNAMIC_DISPATCH(transform_output)(points, tiling, first, count, channels, y, epilogue);
 }
 
 void winograd::transform_filters(const float* filters, bool flipped, float* points, Index stride) {

@@ -35,8 +35,9 @@ void transform_input(const float* x, const Tiling& tiling, Index first, Index co
 /// A dy At, of 4x4 tiles.
 void transform_gradient(const float* dy, const Tiling& tiling, Index first, Index count, Points points);
 
-/// y = At m A, then the epilogue. Returns whether every value was finite.
-bool transform_output(Points points, const Tiling& tiling, Index first, Index count, float* y, Epilogue epilogue);
+/// y = At m A, then the epilogue, in the first `channels` channels. Returns whether every value was finite.
+bool transform_output(Points points, const Tiling& tiling, Index first, Index count, Index channels, float* y,
+                      Epilogue epilogue);
 
 /// G w Gt for a panel of filters (9, kPanel), to points[i * stride]; and its transpose, Gt m G.
 void transform_filters(const float* filters, bool flipped, float* points, Index stride);

@@ -53,8 +53,8 @@ void ConvBlock::forward(ConstView x, View y, Record& record) const {
   const Plan plan(*this, x.shape());
   const float* const bias = conv.has_bias() ? conv.bias().data() : nullptr;
   if (norm == nullptr && pool == nullptr) {
-    if (plan.convolver.forward_planar(x, y, {bias, plan.bounds})) return;
-    return plan.convolver.forward(x, y, {bias, plan.bounds}, [](const Chunk&, View) {});
+    if (addend == nullptr && plan.convolver.forward_planar(x, y, {bias, plan.bounds})) return;
+    return plan.convolver.forward(x, y, {bias, plan.bounds, addend}, [](const Chunk&, View) {});
   }
 
   auto* const argmax =

@@ -17,6 +17,8 @@ struct ConvBlock {
   const BatchNorm* norm = nullptr;
   const Rectifier* rectifier = nullptr;
   const MaxPooling* pool = nullptr;
+  /// In inference, without norm and pool: a channels-last shortcut, added before the rectifier.
+  const float* addend = nullptr;
 
   Traits traits() const;
   void forward(ConstView x, View y, Record& record) const;

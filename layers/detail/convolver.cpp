@@ -76,7 +76,8 @@ void Convolver::forward(ConstView x, View z, kernels::Epilogue epilogue,
       const Chunk part = chunk(number);
       Scratch x_scratch, z_scratch;
       const View stage = channels_last_stage(part.of(z), z_scratch);
-      if (!algorithm->forward(shape_, weights, readable(*algorithm, part.of(x), x_scratch), stage.data(), epilogue)) {
+      if (!algorithm->forward(shape_, weights, readable(*algorithm, part.of(x), x_scratch), stage.data(),
+                              epilogue.from(part.first * z.shape().elements_from(1)))) {
         finite = false;
       }
       then(part, stage);

@@ -1,0 +1,29 @@
+// Kernels of their own for the usual depthwise convolutions, which do too little arithmetic to repay a padded copy.
+#pragma once
+
+#include <minicnn/framework/kernels/convolution.hpp>
+
+namespace minicnn::kernels {
+
+/// Whether the window is 3 or 5 wide and undilated, at a stride of 1 or 2 along the rows.
+inline bool has_depthwise_kernel(const AxisSweep& columns) {
+  return (columns.kernel == 3 || columns.kernel == 5) && columns.dilation == 1 && columns.stride <= 2;
+}
+
+/// Channels-last, with the weights packed as (taps, channels). `flipped` reads them backwards.
+void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, bool flipped, Images x, float* y,
+                        const Epilogue& epilogue);
+
+/// Whether the window is 3x3 and keeps the image's size.
+inline bool has_depthwise_plane_kernel(const Sweep& sweep) {
+  const auto fits = [](const AxisSweep& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.before == 1 && axis.after == 1;
+  };
+  return fits(sweep.rows) && fits(sweep.columns);
+}
+
+/// Row-major, with the weights as they are.
+void convolve_depthwise_planes(const Sweep& sweep, Index channels, const float* weights, Images x, float* y,
+                               const Epilogue& epilogue);
+
+}  // namespace minicnn::kernels
