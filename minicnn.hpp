@@ -4,6 +4,7 @@
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/layer.hpp>
 #include <minicnn/framework/profile.hpp>
+#include <minicnn/framework/training/training.hpp>
 #include <minicnn/layers/layers.hpp>
 #include <minicnn/models/networks.hpp>
 #include <minicnn/models/parallel.hpp>

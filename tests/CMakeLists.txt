@@ -15,7 +15,7 @@ foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PRIVATE minicnn::testing ${optional_target} GTest::gmock_main rapidcheck hwy::hwy)
+  target_link_libraries(${name} PRIVATE minicnn::testing ${optional_target} GTest::gmock_main rapidcheck hwy::hwy OpenMP::OpenMP_CXX)
   # The library does the work, and xtensor expressions compile several times faster unoptimised.
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE MINICNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")

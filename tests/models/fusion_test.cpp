@@ -114,6 +114,14 @@ TEST(Fusion, InferenceAndThePredictorMatchTheUnfusedLayers) {
     Sequential model = pick_block(input[1]);
     const Index channels = model.output_shape(input)[1];
     model.add(Residual(Sequential{Conv2D(channels, channels, {.kernel = 3, .padding = 1}), BatchNorm(channels)}));
+    if (pick_bool()) model.add(ReLU());
+    if (pick_bool()) {  // a shortcut with weights, which is broadcast if it pools
+      const ConvOptions options{.kernel = pick({1, 3}), .padding = same, .groups = pick({1, channels})};
+      model.add(Parallel(Merge::add, {Sequential{AdaptiveAvgPool2D(pick_bool() ? Extent{1}
+                                                                               : Extent{model.output_shape(input)[2],
+                                                                                        model.output_shape(input)[3]})},
+                                      Sequential{Conv2D(channels, channels, 1), Conv2D(channels, channels, options)}}));
+    }
     if (pick_bool()) model.add(GlobalAvgPool2D()).add(Linear(channels, 5));
     for (const BatchNorm* norm : model.all<BatchNorm>()) {
       norm->running_mean().set(fork_random().normal({norm->channels()}));
