@@ -18,3 +18,7 @@
 #include <minicnn/layers/layers1d.hpp>
 #include <minicnn/layers/softmax.hpp>
 #include <minicnn/layers/upsample2d.hpp>
+#include <minicnn/layers/lambda.hpp>
+#include <minicnn/layers/max_unpool2d.hpp>
+#include <minicnn/layers/pool2d.hpp>
+#include <minicnn/layers/sliding2d.hpp>
