@@ -20,3 +20,9 @@ minicnn::ModelFile open_model(const std::filesystem::path& path, const minicnn::
 
 /// Writes a .safetensors or .onnx file.
 void write_model(const minicnn::Layer& model, const std::filesystem::path& path, const minicnn::ModelInfo& info);
+
+/// `text` with '?' for the control characters, line ends apart, by which a name in a file could steer a terminal.
+inline std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; }, '?');
+  return text;
+}
