@@ -198,7 +198,7 @@ void activate_all(Activation f, const float* x, const float* dy, float* out, Ind
     case Curve::leaky_relu:
       return with(1, [=](Vector v) MINICNN_INLINE {
         const Vector slope = hn::IfThenElse(hn::Gt(v, splat(0)), splat(1), splat(f.a));
-        return Point{hn::Mul(v, slope), slope};
+        return Point{hn::Mul(f.a == 0 ? clamp(v, splat(0), splat(kUnbounded)) : v, slope), slope};  // not -inf * 0
       });
     case Curve::sigmoid:
       return with(3, [](Vector v) MINICNN_INLINE { return sigmoid(v); });
