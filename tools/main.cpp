@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   CLI::App app("Trains, runs, converts and times small convolutional networks.", "minicnn");
   app.set_version_flag("--version", "minicnn " MINICNN_VERSION);
   app.require_subcommand(0, 1);  // so that a misspelt one is named in the error
+  add_training_commands(app);
   add_model_commands(app);
   app.footer(
       "Examples:\n"
