@@ -1,8 +1,8 @@
 // Layers that scale and shift each channel.
 #pragma once
 
-#include <minicnn/framework/window.hpp>
 #include <minicnn/framework/layer.hpp>
+#include <minicnn/framework/window.hpp>
 
 #include <vector>
 
@@ -44,6 +44,8 @@ struct ScaleShiftOptions {
 class ScaleShift : public LayerOf<ScaleShift> {
  public:
   explicit ScaleShift(const Shape& shape, const ScaleShiftOptions& options = {});
+  ScaleShift(std::initializer_list<Index> shape, const ScaleShiftOptions& options = {})
+      : ScaleShift(Shape(shape), options) {}
   static ScaleShift from_config(const Config& config);
 
   const ScaleShiftOptions& options() const { return options_; }

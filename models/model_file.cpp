@@ -40,6 +40,16 @@ Extras extras_in(const TensorFile& file) {
   return extras;
 }
 
+// Only float64 can fail to become float32.
+std::string conversion_problem(const RawArray& array) {
+  try {
+    if (array.type == ElementType::float64) array.as();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 // Checks everything, and only then writes.
 void assign_state(const Layer& model, const TensorFile& file, const std::vector<std::string>& skip) {
   const auto skipped = [&](const std::string& name) {
@@ -60,13 +70,16 @@ void assign_state(const Layer& model, const TensorFile& file, const std::vector<
                                      parameter.shape()));
     } else if (parameter.kind() == Parameter::Kind::weight && !is_floating(array.type)) {
       problems.push_back(fmt::format("quantised: {} holds integers", name));
+    } else if (const std::string why = conversion_problem(array); !why.empty()) {
+      problems.push_back(fmt::format("out of range: {}: {}", name, why));
     } else if (first != &array && *first != array) {
       problems.push_back(fmt::format("not tied: {} differs from the tensor that the model ties it to", name));
     }
   }
   // One name of a tied tensor is enough, and like PyTorch we take old files that do not count batches.
   for (const auto& [name, parameter] : state) {
-    if (sources.contains(parameter.identity()) || skipped(name) || parameter.kind() == Parameter::Kind::counter) continue;
+    if (sources.contains(parameter.identity()) || skipped(name) || parameter.kind() == Parameter::Kind::counter)
+      continue;
     problems.push_back(fmt::format("missing: {} {}", name, parameter.shape()));
   }
   for (const auto& [name, array] : file.tensors) {
@@ -91,7 +104,8 @@ void save(const Layer& model, const std::filesystem::path& path, const ModelInfo
       fail("expected a name of its own for each tensor, got '{}', which is taken", name);
     }
   }
-  for (const auto& [name, tensor] : extras.tensors) file.tensors[std::string(kExtraPrefix) + name] = RawArray::of(tensor);
+  for (const auto& [name, tensor] : extras.tensors)
+    file.tensors[std::string(kExtraPrefix) + name] = RawArray::of(tensor);
   for (const auto& [name, text] : extras.text) file.metadata[std::string(kExtraPrefix) + name] = text;
   write_safetensors(path, file);
 }

@@ -37,6 +37,10 @@ To converted_number(From value) {
       fail("expected whole numbers from {} to {}, got {}", +std::numeric_limits<To>::min(),
            +std::numeric_limits<To>::max(), +value);
     }
+  } else if constexpr (std::same_as<From, double> && std::same_as<To, float>) {
+    if (std::isfinite(value) && std::isinf(static_cast<float>(value))) {
+      fail("expected numbers that float32 can hold, got {}", value);
+    }
   }
   return static_cast<To>(value);
 }
@@ -88,18 +92,30 @@ void RawArray::convert(T* to) const {
   switch (type) {
     case ElementType::boolean:
       return convert_numbers<std::uint8_t>(bytes, to, [](std::uint8_t byte) { return byte != 0 ? 1 : 0; });
-    case ElementType::uint8: return convert_numbers<std::uint8_t>(bytes, to);
-    case ElementType::int8: return convert_numbers<std::int8_t>(bytes, to);
-    case ElementType::uint16: return convert_numbers<std::uint16_t>(bytes, to);
-    case ElementType::int16: return convert_numbers<std::int16_t>(bytes, to);
-    case ElementType::uint32: return convert_numbers<std::uint32_t>(bytes, to);
-    case ElementType::int32: return convert_numbers<std::int32_t>(bytes, to);
-    case ElementType::uint64: return convert_numbers<std::uint64_t>(bytes, to);
-    case ElementType::int64: return convert_numbers<std::int64_t>(bytes, to);
-    case ElementType::float16: return convert_numbers<std::uint16_t>(bytes, to, from_float16);
-    case ElementType::bfloat16: return convert_numbers<std::uint16_t>(bytes, to, from_bfloat16);
-    case ElementType::float32: return convert_numbers<float>(bytes, to);
-    case ElementType::float64: return convert_numbers<double>(bytes, to);
+    case ElementType::uint8:
+      return convert_numbers<std::uint8_t>(bytes, to);
+    case ElementType::int8:
+      return convert_numbers<std::int8_t>(bytes, to);
+    case ElementType::uint16:
+      return convert_numbers<std::uint16_t>(bytes, to);
+    case ElementType::int16:
+      return convert_numbers<std::int16_t>(bytes, to);
+    case ElementType::uint32:
+      return convert_numbers<std::uint32_t>(bytes, to);
+    case ElementType::int32:
+      return convert_numbers<std::int32_t>(bytes, to);
+    case ElementType::uint64:
+      return convert_numbers<std::uint64_t>(bytes, to);
+    case ElementType::int64:
+      return convert_numbers<std::int64_t>(bytes, to);
+    case ElementType::float16:
+      return convert_numbers<std::uint16_t>(bytes, to, from_float16);
+    case ElementType::bfloat16:
+      return convert_numbers<std::uint16_t>(bytes, to, from_bfloat16);
+    case ElementType::float32:
+      return convert_numbers<float>(bytes, to);
+    case ElementType::float64:
+      return convert_numbers<double>(bytes, to);
   }
 }
 

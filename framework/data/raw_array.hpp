@@ -39,7 +39,8 @@ struct RawArray {
   /// What `bytes` must hold.
   Index byte_count() const { return shape.elements() * element_size(type); }
 
-  /// The values as float, double, std::int64_t or std::uint8_t. It is an error if an integer T cannot hold one exactly.
+  /// The values as float, double, std::int64_t or std::uint8_t. It is an error if one is out of range,
+  /// or is no whole number for an integer T.
   template <class T = float>
   xt::xarray<T> as() const {
     expect_whole();

@@ -344,7 +344,7 @@ Name export_layer(Site site) {
 
 Graph export_graph(const Layer& model, const ModelInfo& info) {
   const Shape input = info.input.with_batch();
-  if (model.traits().sample_rank == input.rank() || (info.input.rank() == 0 && model.traits().sample_rank)) {
+  if (model.traits().sample_rank == input.rank() || (info.input.rank() == 0 && model.traits().sample_rank > 0)) {
     fail("expected the shape of one input sample (ModelInfo::input, or the command's --shape), got {}", info.input);
   }
   const Shape output = model.output_shape(input);

@@ -11,7 +11,7 @@ namespace minicnn {
 namespace detail::onnx {
 namespace {
 
-constexpr Index kOldestOpset = 6;
+constexpr Index kOldestOpset = 1;
 constexpr Index kNewestOpset = 26;
 
 using Readers = std::unordered_map<std::string, Index>;
@@ -27,7 +27,7 @@ std::string node_title(const Node& node) {
   return fmt::format("node '{}' ({})", node.name.empty() ? node.outputs[0] : node.name, node.op);
 }
 
-// Drops the nodes that the output does not depend on, and counts who reads each tensor's values.
+// Drops what the output does not depend on, and counts who reads each tensor's values.
 Readers prune(Graph& graph) {
   Readers readers{{graph.outputs[0].name, 1}};
   std::vector<Node> needed;
@@ -40,6 +40,7 @@ Readers prune(Graph& graph) {
     needed.push_back(std::move(node));
   }
   graph.nodes.assign(std::make_move_iterator(needed.rbegin()), std::make_move_iterator(needed.rend()));
+  std::erase_if(graph.initializers, [&](const auto& initializer) { return !readers.contains(initializer.first); });
   return readers;
 }
 
@@ -95,7 +96,7 @@ Sequential build_layers(const Graph& graph, const Readers& readers, const Shape&
   std::vector<std::string> problems;
   for (const Node& node : graph.nodes) {
     std::vector<std::string> own = node_problems(node, readers);
-    Call call{node, graph.opset, {}, 0, flow, numbers_left};
+    Call call{node, graph.opset, {}, 0, flow, numbers_left, graph.initializers};
     bool ready = true;
     for (const std::string& name : node.inputs) {
       if (!name.empty() && !values.contains(name)) own.push_back(fmt::format("nothing before it makes '{}'", name));

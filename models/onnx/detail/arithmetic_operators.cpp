@@ -176,6 +176,11 @@ Value cast_node(const Call& call) {
                            : call.input(1).constant ? call.constant(1).type
                                                     : ElementType::float32;
   if (call.input(0).constant && call.constant(0).type == type) return call.input(0);
+  // That suits a model stored in 16 bits. In any other, such a cast is there to round.
+  const auto is_stored_so = [&](const auto& initializer) { return initializer.second->type == type; };
+  if (element_size(type) == 2 && (like || std::ranges::none_of(call.initializers, is_stored_so))) {
+    fail("expected a cast to 16 bits only in a model whose weights have them");
+  }
   if (is_floating(type) && call.input(0).stage != nullptr) return call.stage();
   if (call.input(0).stage != nullptr || (!is_floating(type) && element_size(type) < 4)) {
     fail("expected a cast to floating point, or of a constant to 32 or 64 bits");

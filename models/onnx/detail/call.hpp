@@ -31,6 +31,7 @@ struct Call {
   Index output;
   Flow& flow;
   Index& numbers_left;
+  const std::map<std::string, Constant>& initializers;
 
   bool has(Index i) const { return i < std::ssize(inputs) && inputs[i]; }
   bool has(const std::string& name) const { return node.attributes.contains(name); }
