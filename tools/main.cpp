@@ -14,6 +14,9 @@ int main(int argc, char** argv) {
   add_model_commands(app);
   app.footer(
       "Examples:\n"
+      "  minicnn train --data photos --out model.safetensors\n"
+      "  minicnn predict model.safetensors cat.jpg\n"
+      "  minicnn explain model.safetensors cat.jpg --out page.html\n"
       "  minicnn summary model.onnx\n"
       "  minicnn run model.onnx --input x.npy --output y.npy\n"
       "  minicnn convert model.safetensors model.onnx\n"

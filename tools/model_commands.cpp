@@ -3,14 +3,21 @@
 #include "commands.hpp"
 
 #include <minicnn/framework/base/threads.hpp>
+#include <minicnn/framework/data/files.hpp>
 #include <minicnn/framework/data/npy.hpp>
 #include <minicnn/framework/detail/fail.hpp>
+#include <minicnn/models/explain.hpp>
 #include <minicnn/models/networks.hpp>
 #include <minicnn/models/predictor.hpp>
 #include <minicnn/models/summary.hpp>
 
+#if MINICNN_WITH_IMAGES
+#include <minicnn/framework/data/images/read_image.hpp>
+#endif
+
 #include <CLI/CLI.hpp>
 
+#include <charconv>
 #include <iostream>
 
 namespace nn = minicnn;
@@ -21,6 +28,7 @@ struct ModelArguments {
   std::string model;
   std::string input;
   std::string output;
+  std::string target;
   std::vector<nn::Index> shape;
   nn::Index classes = 10;
   BenchOptions bench;
@@ -45,7 +53,16 @@ void add_model_or_network(CLI::App& command, ModelArguments& arguments) {
   command.add_option("--classes", arguments.classes, "The outputs of a network given by name")->capture_default_str();
 }
 
-// A model whose input's shape is known. A network given by name has fresh weights.
+// A model whose input's shape is known.
+nn::ModelFile open_sized_model(const ModelArguments& arguments) {
+  nn::ModelFile file = open_model(arguments.model, arguments.shape);
+  if (!arguments.shape.empty()) file.info.input = arguments.shape;
+  if (file.info.input.rank() == 0)
+    nn::fail("{}: the file does not give the input's shape: add --shape", arguments.model);
+  return file;
+}
+
+// A network given by name has fresh weights.
 nn::ModelFile open_model_or_network(const ModelArguments& arguments) {
   const std::string& name = arguments.model;
   nn::Shape sample = arguments.shape;
@@ -57,10 +74,7 @@ nn::ModelFile open_model_or_network(const ModelArguments& arguments) {
     if (sample.rank() == 0) sample = usual;
     return {nn::network(name, sample, arguments.classes), {sample}};
   }
-  nn::ModelFile file = open_model(name, sample);
-  if (sample.rank() > 0) file.info.input = sample;
-  if (file.info.input.rank() == 0) nn::fail("{}: the file does not give the input's shape: add --shape", name);
-  return file;
+  return open_sized_model(arguments);
 }
 
 void run_model(const ModelArguments& arguments) {
@@ -77,6 +91,50 @@ void convert_model(const ModelArguments& arguments) {
     file.model.output_shape(file.info.input.with_batch());
   }
   write_model(file.model, arguments.output, file.info);
+}
+
+// The class `wanted`, by name or else by number.
+nn::Index class_number(const std::string& wanted, const std::vector<std::string>& classes) {
+  if (const auto found = std::ranges::find(classes, wanted); found != classes.end()) return found - classes.begin();
+  nn::Index number = 0;
+  const auto [end, error] = std::from_chars(wanted.data(), wanted.data() + wanted.size(), number);
+  if (error != std::errc() || *end != '\0') nn::fail("expected the name or number of a class, got '{}'", wanted);
+  return number;
+}
+
+void explain_model(const ModelArguments& arguments) {
+  const std::filesystem::path path = arguments.input;
+  nn::ModelFile file;
+  nn::Tensor sample;
+  if (path.extension() == ".npy") {
+    sample = nn::load_npy(path);
+    file = open_model(arguments.model, arguments.shape);
+    // One sample, whether or not it has a batch axis or a channel axis of 1.
+    const nn::Shape wanted = arguments.shape.empty() ? file.info.input : nn::Shape(arguments.shape);
+    const auto long_axes = [](const nn::Shape& shape) {
+      std::vector sizes(shape.begin(), shape.end());
+      std::erase(sizes, 1);
+      return sizes;
+    };
+    if (long_axes(sample.shape()) == long_axes(wanted)) {
+      sample = nn::to_tensor(nn::ConstView(sample).reshaped(wanted));
+    } else if (sample.dimension() == 4 && sample.shape()[0] == 1) {
+      sample = nn::to_tensor(nn::ConstView(sample).reshaped(nn::Shape(sample.shape()).without_batch()));
+    }
+  } else {
+#if MINICNN_WITH_IMAGES
+    file = open_sized_model(arguments);
+    sample = nn::load_image(path, file.info.input, nn::read_image);
+#else
+    nn::fail("{}: this minicnn was built without PNG and JPEG: give a .npy file", path.string());
+#endif
+  }
+  nn::ExplainOptions options{
+      .title =
+          fmt::format("{} on {}", std::filesystem::path(arguments.model).filename().string(), path.filename().string()),
+      .classes = file.info.classes};
+  if (!arguments.target.empty()) options.target = class_number(arguments.target, options.classes);
+  nn::write_file(arguments.output, nn::explain(file.model, sample, options));
 }
 
 }  // namespace
@@ -126,4 +184,14 @@ void add_model_commands(CLI::App& app) {
     const nn::ModelFile file = open_model_or_network(*arguments);
     std::cout << bench(file.model, file.info.input, arguments->bench);
   });
+
+  command = app.add_subcommand("explain", "Shows what each layer does to one image, as a web page");
+  command->footer("Example: minicnn explain model.safetensors shoe.png --out page.html");
+  command->add_option("MODEL", arguments->model, "A .safetensors or .onnx file")->required();
+  command->add_option("IMAGE", arguments->input, "A PNG or JPEG picture, or one sample as .npy")->required();
+  command->add_option("--out", arguments->output, "The HTML file to write")->required();
+  command->add_option("--class", arguments->target,
+                      "Whose gradient to follow, by name or number; by default the winner's");
+  add_shape_option(*command, *arguments);
+  command->callback([arguments] { explain_model(*arguments); });
 }
