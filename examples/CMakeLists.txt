@@ -1,8 +1,30 @@
-# One program per file.
-file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
+# One program per file. With BUILD_TESTING each is also a test, which runs it with --quick; it exits with 77 if its
+# data is not installed. Files named *_test.cpp use GoogleTest. own_layer/ is a project of its own as well.
+set(testing OFF)
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  set(testing ON)
+  find_package(GTest REQUIRED)
+  find_package(Python3 COMPONENTS Interpreter)
+  if(Python3_FOUND)
+    add_test(NAME check_docs COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/.ci/check_docs)
+  endif()
+endif()
+
+file(GLOB example_sources CONFIGURE_DEPENDS *.cpp own_layer/*.cpp)
 foreach(source ${example_sources})
   get_filename_component(name ${source} NAME_WE)
+  if(name MATCHES "_test$" AND NOT testing)
+    continue()
+  endif()
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE minicnn::minicnn)
   minicnn_warnings(${name})
+  if(name MATCHES "_test$")
+    target_link_libraries(${name} PRIVATE minicnn::testing GTest::gtest_main)
+    target_compile_options(${name} PRIVATE -O0)  # the library does the work
+  endif()
+  if(testing)
+    add_test(NAME ${name} COMMAND ${name} --quick)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endforeach()

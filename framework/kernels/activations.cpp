@@ -20,29 +20,32 @@ HWY_BEFORE_NAMESPACE();
 namespace minicnn::kernels::HWY_NAMESPACE {
 namespace curves {
 
-constexpr float kUnbounded = std::numeric_limits<float>::quiet_NaN();
 constexpr hn::RebindToUnsigned<Floats> kBits;
 
-// first + x * (second + x * (...))
+// A NaN stays one.
+HWY_INLINE Vector at_least(Vector x, float low) { return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x); }
+
+// first + second * x + ..., two terms at a time: these loops wait on their longest chain of operations.
 template <class... Rest>
-HWY_INLINE Vector polynomial([[maybe_unused]] Vector x, float first, Rest... rest) {
+HWY_INLINE Vector polynomial(Vector x, float first, float second, Rest... rest) {
+  const Vector pair = hn::MulAdd(splat(second), x, splat(first));
   if constexpr (sizeof...(rest) == 0) {
-    return splat(first);
+    return pair;
   } else {
-    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+    return hn::MulAdd(polynomial(x, rest...), hn::Mul(x, x), pair);
   }
 }
 
 // e^x + offset for x <= 0. With an offset of -1 it stays accurate near 0. Unlike Highway's Exp, it keeps a NaN
 // and takes any x, down to -inf.
 HWY_INLINE Vector decay(Vector x, float offset = 0) {
-  x = clamp(x, splat(-88), splat(kUnbounded));  // 2^-127, which has the exponent bits of zero
+  x = at_least(x, -88);  // 2^-127, which has the exponent bits of zero
   const Vector rounder = splat(0x1.8p23F + 127);
   const Vector biased = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = hn::Sub(biased, rounder);
   const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kBits, biased)));
   const Vector r = hn::NegMulAdd(n, splat(1.42860677e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));  // x - n ln 2
-  const Vector series = hn::Mul(r, polynomial(r, 1, 0.5F, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040));
+  const Vector series = hn::MulAdd(polynomial(r, 0.5F, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040), hn::Mul(r, r), r);
   return hn::MulAdd(power, series, offset == 0 ? power : hn::Add(power, splat(offset)));
 }
 
@@ -74,13 +77,13 @@ HWY_INLINE Point normal(Vector x) {
           hn::Mul(bell, splat(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>))};
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
+// (1 + tanh(u)) / 2 is sigmoid(2u). The limit on the square keeps a slope of 0 from meeting infinity.
 HWY_INLINE Point normal_by_tanh(Vector x) {
   constexpr float kLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   constexpr float kCubic = 0.044715F * kLinear;
   const Vector square = hn::Mul(x, x);
   const Point gate = sigmoid(hn::Mul(x, polynomial(square, kLinear, kCubic)));
-  return {gate.value, hn::Mul(gate.slope, polynomial(square, kLinear, 3 * kCubic))};
+  return {gate.value, hn::Mul(gate.slope, polynomial(hn::Min(square, splat(1e4F)), kLinear, 3 * kCubic))};
 }
 
 HWY_INLINE Point ramp(Vector x, float slope, float offset, float low, float high) {
@@ -88,13 +91,13 @@ HWY_INLINE Point ramp(Vector x, float slope, float offset, float low, float high
   return {clamp(line, splat(low), splat(high)), clamp_gradient(line, splat(slope), splat(low), splat(high))};
 }
 
-// x * gate(x), for a gate that rises from 0 to 1. It is flat beyond kFar, and stopping there avoids inf * 0.
+// x * gate(x), for a gate that rises from 0 to 1. It is flat beyond kFar, so stopping x there avoids inf * 0.
 template <class Gate>
 HWY_INLINE Point gated(Vector x, const Gate& gate) {
   constexpr float kFar = 128;
-  const Vector floored = clamp(x, splat(-kFar), splat(kUnbounded));
+  const Vector floored = at_least(x, -kFar);
   const Vector near = clamp(x, splat(-kFar), splat(kFar));
-  const Point open = gate(near);
+  const Point open = gate(x);
   return {hn::Mul(floored, open.value), hn::MulAdd(near, open.slope, open.value)};
 }
 
@@ -198,7 +201,7 @@ void activate_all(Activation f, const float* x, const float* dy, float* out, Ind
     case Curve::leaky_relu:
       return with(1, [=](Vector v) MINICNN_INLINE {
         const Vector slope = hn::IfThenElse(hn::Gt(v, splat(0)), splat(1), splat(f.a));
-        return Point{hn::Mul(f.a == 0 ? clamp(v, splat(0), splat(kUnbounded)) : v, slope), slope};  // not -inf * 0
+        return Point{hn::Mul(f.a == 0 ? at_least(v, 0) : v, slope), slope};  // not -inf * 0
       });
     case Curve::sigmoid:
       return with(3, [](Vector v) MINICNN_INLINE { return sigmoid(v); });
