@@ -22,6 +22,10 @@ int main(int argc, char** argv) try {
     }
   }
 
+  if (!std::filesystem::exists(folder)) {
+    std::cerr << "fashion_mnist: " << folder << " is missing: install dataset-fashion-mnist, or name a folder\n";
+    return 77;  // which CTest takes as skipped
+  }
   const nn::DataParts data = nn::open_data(folder);
   if (!data.test) throw nn::Error(folder + ": expected a training part and a test part");
   const auto train = nn::Subset::range(*data.train, 0, quick ? 640 : data.train->size());

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
+#include <unordered_map>
 
 namespace minicnn {
 namespace {
@@ -52,7 +53,8 @@ void split_cells(std::string_view line, char separator, Cells& cells) {
     const bool has_quotes = at != end && *at == '"';
     for (bool inside = false; at != end && (inside || *at != separator); ++at) inside ^= has_quotes && *at == '"';
     const std::string_view cell = trimmed({first, at});
-    cells.push_back(has_quotes && cell.size() > 1 && cell.back() == '"' ? trimmed(cell.substr(1, cell.size() - 2)) : cell);
+    cells.push_back(has_quotes && cell.size() > 1 && cell.back() == '"' ? trimmed(cell.substr(1, cell.size() - 2))
+                                                                        : cell);
   }
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
 }
@@ -124,21 +126,34 @@ bool is_header(const Cells& cells) {
 struct CsvColumns {
   Index count = 0;
   Index label = 0;
-  Index first = 0;  // 1 passes over a column of row numbers
+  std::vector<Index> numbers;
 };
 
-CsvColumns columns_from(const Cells& header) {
-  const Index first = column_is(header.front(), {"", "id", "index", "unnamed: 0"}) ? 1 : 0;
-  auto label = std::ranges::find_if(header, names_label);
-  if (label == header.end() && column_is(header.back(), {"y"})) --label;
-  return {std::ssize(header), label == header.end() ? first : label - header.begin(), first};
+// The label comes first and the numbers follow in order, unless a header says otherwise.
+CsvColumns find_columns(const Cells& cells, bool are_header) {
+  const Index first = are_header && column_is(cells.front(), {"", "id", "index", "unnamed: 0"}) ? 1 : 0;  // row numbers
+  auto label = are_header ? std::ranges::find_if(cells, names_label) : cells.end();
+  if (are_header && label == cells.end() && column_is(cells.back(), {"y"})) --label;
+  CsvColumns columns{std::ssize(cells), label == cells.end() ? first : label - cells.begin(), {}};
+  for (Index column = first; column < columns.count; ++column) {
+    if (column != columns.label) columns.numbers.push_back(column);
+  }
+  // Columns such as pixel0, pixel1 ... go by their numbers, wherever they stand.
+  const auto stem = [&](Index column) {
+    return cells[column].substr(0, cells[column].find_last_not_of("0123456789") + 1);
+  };
+  if (are_header &&
+      std::ranges::all_of(columns.numbers, [&](Index column) { return stem(column) == stem(columns.numbers[0]); })) {
+    std::ranges::sort(columns.numbers, {},
+                      [&](Index column) { return std::tuple(cells[column].size(), cells[column], column); });
+  }
+  return columns;
 }
 
 // Gives the label, and writes the numbers as floats.
 std::string parse_row(const Cells& cells, const CsvColumns& columns, std::uint8_t* to) {
   if (std::ssize(cells) != columns.count) fail("expected {} cells, got {}", columns.count, cells.size());
-  for (Index column = columns.first; column < columns.count; ++column) {
-    if (column == columns.label) continue;
+  for (const Index column : columns.numbers) {
     const auto number = cell_number(cells[column]);
     if (!number) fail("expected a number in column {}, got '{}'", column + 1, cells[column].substr(0, 40));
     const auto value = static_cast<float>(*number);
@@ -146,6 +161,20 @@ std::string parse_row(const Cells& cells, const CsvColumns& columns, std::uint8_
     to += sizeof value;
   }
   return label_in(cells[columns.label]);
+}
+
+// Refuses what would silently become a class of its own. Single letters may differ in case, as in EMNIST.
+void check_labels(const std::vector<std::string>& labels, std::span<const TextLine> rows) {
+  if (column_is(labels.back(), {"total", "totals", "grand total", "sum", "mean", "average"}) &&
+      std::ranges::count(labels, labels.back()) == 1) {
+    fail("line {}: expected a sample, got a row '{}': remove it", rows.back().number, labels.back());
+  }
+  std::unordered_map<std::string, std::string_view> spellings;
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    const std::string_view first = spellings.try_emplace(detail::lower_case(labels[i]), labels[i]).first->second;
+    if (first == labels[i] || first.size() == 1) continue;
+    fail("line {}: expected one spelling of each class, got '{}' after '{}'", rows[i].number, labels[i], first);
+  }
 }
 
 LabelledArray parse_table(std::string_view text) {
@@ -163,13 +192,11 @@ LabelledArray parse_table(std::string_view text) {
     split_cells(rows.front().text, separator, cells);
     if (cells.size() >= typical_count || (cells.size() > 2 && cell_number(cells[1]) && cell_number(cells[2]))) break;
   }
-  CsvColumns columns{std::ssize(cells)};
-  if (cells.size() > 1 && is_header(cells)) {
-    columns = columns_from(cells);
-    rows = rows.subspan(1);
-  }
-  const Index width = columns.count - columns.first - 1;
-  if (rows.empty() || width < 1 || columns.label < columns.first) fail("expected rows of a label and numbers, got none");
+  const bool has_header = cells.size() > 1 && is_header(cells);
+  const CsvColumns columns = find_columns(cells, has_header);
+  rows = rows.subspan(has_header ? 1 : 0);
+  const Index width = std::ssize(columns.numbers);
+  if (rows.empty() || width == 0) fail("expected rows of a label and numbers, got none");
 
   // The text has room for no more whole rows than this, so a short one is met before memory is set aside for the rest.
   const Index count = std::min(std::ssize(rows), std::ssize(text) / columns.count + 1);
@@ -184,6 +211,7 @@ LabelledArray parse_table(std::string_view text) {
       });
     }
   });
+  check_labels(table.labels, rows);
   return table;
 }
 
