@@ -16,7 +16,9 @@
 namespace minicnn {
 namespace {
 
-double share_of(Index part, Index whole) { return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0; }
+double share_of(Index part, Index whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
 
 Index class_count(const Layer& model, const Shape& sample) {
   const Shape output = model.output_shape(sample.with_batch());
@@ -43,6 +45,11 @@ Sequential with_new_head(const Sequential& model, Index classes) {
 }
 
 }  // namespace
+
+std::string_view default_network(const Shape& image) {
+  const bool small = image.rank() == 3 && std::min(image[1], image[2]) >= 4 && std::max(image[1], image[2]) <= 32;
+  return small ? "convnet" : "resnet8";
+}
 
 ModelFile new_classifier(std::string_view network_name, const Dataset& data) {
   const ModelInfo info{data.sample_shape(), data.classes()};

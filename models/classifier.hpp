@@ -8,6 +8,10 @@
 
 namespace minicnn {
 
+/// "convnet" for images of 4 to 32 a side, which it learns soonest. Otherwise "resnet8", which cares less where in a
+/// picture things are, and does not grow with its size.
+std::string_view default_network(const Shape& image);
+
 /// One of the ready-made networks for the data's shape and classes, behind a Normalize layer with its statistics.
 ModelFile new_classifier(std::string_view network_name, const Dataset& data);
 

@@ -138,6 +138,7 @@ class TrainingRun {
                train_.size(), info_.input, info_.classes.size(), validation_.size(), epochs_, joint_batch_);
     if (options_.resume && found) fmt::print(log_, "resuming after step {} of {}\n", steps, epochs_ * steps_per_epoch_);
     if (options_.resume && !found) fmt::print(log_, "there is no {} to resume, so this is a new run\n", path.string());
+    std::fflush(log_);
   }
 
   void run_epoch() {

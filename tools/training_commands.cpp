@@ -36,7 +36,7 @@ namespace {
 
 struct DataArguments {
   std::string data;
-  std::string model = "convnet";
+  std::string model;
   std::string out;
   std::string report;
   std::vector<std::string> images;
@@ -150,13 +150,15 @@ int train_classifier(const DataArguments& arguments) {
   const nn::DataParts data =
       nn::open_data(arguments.data, data_options(arguments, trained ? trained->info.input : wanted_shape(arguments)));
   nn::manual_seed(options.seed);
-  const nn::ModelFile classifier =
-      nn::detail::naming(fmt::format("{} on samples {}", arguments.model, data.train->sample_shape()), [&] {
-        return trained ? nn::adapt_classifier(*trained, *data.train) : nn::new_classifier(arguments.model, *data.train);
-      });
+  const nn::Shape sample = data.train->sample_shape();
+  const std::string name = arguments.model.empty() ? std::string(nn::default_network(sample)) : arguments.model;
+  const nn::ModelFile classifier = nn::detail::naming(fmt::format("{} on samples {}", name, sample), [&] {
+    return trained ? nn::adapt_classifier(*trained, *data.train) : nn::new_classifier(name, *data.train);
+  });
   if (leads) {
     make_report_folder(arguments.report);
     rehearse_saving(classifier, arguments.out);
+    std::cout << "model: " << one_line(name) << '\n';
   }
 
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, on_stop_signal);
@@ -274,8 +276,10 @@ void add_training_options(CLI::App& train, DataArguments& arguments) {
     return train.add_option(name, value, help)->capture_default_str();
   };
   train.add_option("--out", arguments.out, "The .safetensors or .onnx file to write")->required();
-  with_default("--model", arguments.model,
-               fmt::format("A model file to fine-tune, or a network: {}", fmt::join(nn::network_names(), " ")));
+  train.add_option(
+      "--model", arguments.model,
+      fmt::format("A model file to fine-tune, or a network: {}. By default convnet, or resnet8 past 32 pixels",
+                  fmt::join(nn::network_names(), " ")));
   train.add_option("--epochs", options.epochs, "By default, enough to see 300,000 samples, from 5 to 40");
   train.add_option("--batch", options.batch_size, "Per rank; by default 64, and down to 16 for small datasets");
   with_default("--learning-rate,--lr", options.learning_rate, "Of AdamW; the schedule's peak");

@@ -186,11 +186,12 @@ LabelledArray parse_table(std::string_view text) {
   split_cells(typical, separator, cells);
   const std::size_t typical_count = cells.size();
 
-  // Titles and notes may stand above the table: short lines that are not a label followed by a number.
+  // Titles and notes may stand above the table: short lines that do not begin as a sample does.
   std::span<const TextLine> rows = lines;
   for (;; rows = rows.subspan(1)) {
     split_cells(rows.front().text, separator, cells);
-    if (cells.size() >= typical_count || (cells.size() > 2 && cell_number(cells[1]) && cell_number(cells[2]))) break;
+    const auto is_number = [&](std::size_t column) { return column < cells.size() && cell_number(cells[column]); };
+    if (cells.size() >= typical_count || is_number(0) || (is_number(1) && is_number(2))) break;
   }
   const bool has_header = cells.size() > 1 && is_header(cells);
   const CsvColumns columns = find_columns(cells, has_header);
