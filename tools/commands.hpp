@@ -15,7 +15,7 @@ void add_model_commands(CLI::App& app);
 /// train, eval and predict.
 void add_training_commands(CLI::App& app);
 
-/// Reads a .safetensors or .onnx file. `sample`, if given, settles the sizes that an ONNX file leaves free.
+/// Reads a .safetensors or .onnx file. `sample`, if given, is the shape that an ONNX file is imported for.
 minicnn::ModelFile open_model(const std::filesystem::path& path, const minicnn::Shape& sample = {});
 
 /// Writes a .safetensors or .onnx file.

@@ -10,7 +10,7 @@ namespace minicnn::detail {
 namespace {
 
 constexpr Index kMaxArchitectureDepth = 2 * 128 + 4;  // an object and a list for each container
-constexpr std::size_t kMaxLayerName = 256;
+constexpr std::size_t kMaxPosition = 1024;            // the names from the model down to a layer
 
 // JSON has no infinity and no NaN, so those are written as {"float": "inf"}.
 Json option_json(const Config::Value& value) {
@@ -30,18 +30,18 @@ Config::Value option_value(const Json& json) {
   return std::stod(text);
 }
 
-void count_stored_layer(const std::string& name, Index& count) {
+void count_stored_layer(std::size_t position, Index& count) {
   if (++count > kMaxStoredLayers) fail("expected at most {} layers, got more", kMaxStoredLayers);
-  if (name.size() > kMaxLayerName) fail("expected a layer's name of at most {} bytes, got more", kMaxLayerName);
+  if (position > kMaxPosition) fail("expected a layer's full name of at most {} bytes, got more", kMaxPosition);
 }
 
-Json layer_json(const std::string& name, const Layer& layer, Index& count) {
-  count_stored_layer(name, count);
+Json layer_json(const std::string& name, const Layer& layer, std::size_t prefix, Index& count) {
+  count_stored_layer(prefix + name.size(), count);
   const Config config = layer.config();
   Json json = {{"name", name}, {"type", config.type}, {"options", Json::object()}, {"layers", Json::array()}};
   for (const auto& [option, value] : config.options) json["options"][option] = option_json(value);
   for (const NamedLayer& child : layer.children()) {
-    json["layers"].push_back(layer_json(child.name, *child.layer, count));
+    json["layers"].push_back(layer_json(child.name, *child.layer, prefix + name.size() + 1, count));
   }
   return json;
 }
@@ -65,9 +65,9 @@ struct ArchitectureReader {
   double numbers_left;
   Index count = 0;
 
-  NamedLayer read(const Json& json) {
+  NamedLayer read(const Json& json, std::size_t prefix = 0) {
     auto name = json_member(json, "name", Json::value_t::string).get<std::string>();
-    count_stored_layer(name, count);
+    count_stored_layer(prefix + name.size(), count);
     Config config{json_member(json, "type", Json::value_t::string).get<std::string>()};
     for (const auto& option : json_member(json, "options", Json::value_t::object).items()) {
       config.options[option.key()] = option_value(option.value());
@@ -76,7 +76,9 @@ struct ArchitectureReader {
     numbers_left -= largest_tensor(type, config);
     if (numbers_left < 0) fail("layer {} ({}) has more weights than the file holds", name, config.type);
     std::vector<NamedLayer> children;
-    for (const Json& child : json_member(json, "layers", Json::value_t::array)) children.push_back(read(child));
+    for (const Json& child : json_member(json, "layers", Json::value_t::array)) {
+      children.push_back(read(child, prefix + name.size() + 1));
+    }
     AnyLayer layer = type.make(config, children);
     if (layer->children().size() != children.size()) {
       fail("expected {} layers inside {}, got {}", layer->children().size(), config.type, children.size());
@@ -89,7 +91,7 @@ struct ArchitectureReader {
 
 std::string architecture_text(const Layer& model) {
   Index count = 0;
-  Json json = {{"model", layer_json("", model, count)}, {"tied", Json::object()}, {"frozen", Json::array()}};
+  Json json = {{"model", layer_json("", model, 0, count)}, {"tied", Json::object()}, {"frozen", Json::array()}};
   std::unordered_map<const void*, std::string> first_names;
   for (const auto& [name, parameter] : model.state()) {
     const auto [first, is_new] = first_names.try_emplace(parameter.identity(), name);
@@ -115,8 +117,12 @@ Sequential build_architecture(std::string_view text, Index numbers) {
     }
     const_cast<Parameter&>(later) = first;  // the layer's own handle: nobody else has seen this model yet
   }
-  for (const std::string& name : json_strings(json_member(json, "frozen", Json::value_t::array))) {
-    model.parameter(name).freeze();
+  std::vector<std::string> frozen = json_strings(json_member(json, "frozen", Json::value_t::array));
+  std::ranges::sort(frozen);
+  const std::vector<NamedParameter> state = model.state();
+  for (const NamedParameter& each : state) each.parameter.freeze(false);  // a constructor may have frozen some
+  for (const auto& [name, parameter] : state) {
+    if (std::ranges::binary_search(frozen, name)) parameter.freeze();
   }
   return model;
 }

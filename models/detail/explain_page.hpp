@@ -76,7 +76,8 @@ function unpack({base64, largest, height, width}) {
 }
 const isFeatures = maps => maps[0].values.length === 1;
 const asRow = maps => ({...maps[0], values: maps.map(map => map.values[0]), width: maps.length});
-const rescaled = map => ({...map, largest: Math.max(0, ...map.values.filter(Number.isFinite).map(Math.abs))});
+const rescaled = map =>
+    ({...map, largest: map.values.filter(Number.isFinite).reduce((a, b) => Math.max(a, Math.abs(b)), 0)});
 
 // White at zero, orange above, blue below.
 const signedColours = map => i => {

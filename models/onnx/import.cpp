@@ -24,7 +24,8 @@ const Operator* find_operator(const std::string& name) {
 }
 
 std::string node_title(const Node& node) {
-  return fmt::format("node '{}' ({})", node.name.empty() ? node.outputs[0] : node.name, node.op);
+  return fmt::format("node '{}' ({})", node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name,
+                     node.op);
 }
 
 // Drops what the output does not depend on, and counts who reads each tensor's values.
@@ -147,13 +148,13 @@ void expect_importable(const Graph& graph) {
   }
 }
 
-// The input's sizes, with `sample` filled in where the file has none.
+// The input's sizes, with those of `sample` in place of the file's.
 Integers input_sizes(const Port& input, const Shape& sample) {
   if (!input.sizes && sample.rank() == 0) fail("the file does not give the input's shape, so the caller must");
   Integers sizes = input.sizes.value_or(Integers(sample.rank() + 1, Port::kFree));
   if (sizes.empty()) fail("expected an input with a batch axis, got a scalar");
   for (Index axis = 1; axis < std::ssize(sizes) && std::ssize(sizes) == sample.rank() + 1; ++axis) {
-    if (sizes[axis] == Port::kFree) sizes[axis] = sample[axis - 1];
+    if (sample[axis - 1] > 0) sizes[axis] = sample[axis - 1];
   }
   return sizes;
 }

@@ -8,8 +8,8 @@ namespace minicnn {
 /// Turns a graph with one input and one output into ordinary, trainable layers, for batches of any size.
 /// An error lists every node that cannot be converted.
 ///
-/// `sample` is the shape of one input without the batch axis. It is read only where the file leaves sizes free,
-/// and needed only if the layers depend on them.
+/// Nodes such as Slice and Reshape are resolved for one shape of a sample: the file's, or `sample` (without the batch
+/// axis) if that has as many axes. Where the file leaves sizes free, it is needed only if the layers depend on them.
 ModelFile import_onnx(const std::filesystem::path& path, const Shape& sample = {});
 
 /// Writes the model as it runs in inference, for any number of samples of the shape `info.input`.

@@ -21,6 +21,7 @@ class InScratchFolder : public ::testing::Test {
 
   /// Writes a file there, without waiting for the disk.
   std::filesystem::path put(const std::string& name, std::string_view bytes) const {
+    std::filesystem::remove(folder / name);  // overwriting would make some file systems flush it
     const std::unique_ptr<std::FILE, detail::CloseFile> file(std::fopen((folder / name).c_str(), "wb"));
     EXPECT_EQ(std::fwrite(bytes.data(), 1, bytes.size(), file.get()), bytes.size());
     return folder / name;

@@ -47,6 +47,12 @@ done
 prints "Linear 400 -> 120" bench lenet --mode train --seconds 0 --profile
 refuses "layer 1 (Normalize 3): expected" run "$data/model_v1.safetensors" --input "$data/exported/x.npy" --output y.npy
 [[ ! -e y.npy ]]
+# A sample for that model: a header of 128 bytes, and 9 x 8 x 3 bytes.
+printf '\x93NUMPY\1\0\x76\0%-117s\n%216s' "{'descr': '|u1', 'fortran_order': False, 'shape': (9, 8, 3)}" "" >one.npy
+"$minicnn" explain "$data/model_v1.safetensors" one.npy --out page.html --class c
+grep -qF '"name":"c","target":true' page.html
+refuses "the name or number of a class" explain "$data/model_v1.safetensors" one.npy --out page.html --class z
+refuses "a class from 0 to 3" explain "$data/model_v1.safetensors" one.npy --out page.html --class 4
 
 "$minicnn" summary "$data/exported/legacy.onnx" >out 2>err || { grep -q "built without ONNX" err; exit; }
 "$minicnn" convert "$data/exported/dynamo.onnx" m.safetensors

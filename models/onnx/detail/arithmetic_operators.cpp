@@ -79,13 +79,15 @@ Stage* add_constant(Flow& flow, Stage* x, const Operand& operand) {
   const Index output_axis = x->as<Linear>() != nullptr ? x->shape.rank() - 1 : 1;
   const bool one_output = operand.shape().rank() == 0 && x->shape.rank() > 1 && x->shape[output_axis] == 1;
   if (weighted != nullptr && (one_output || (operand.shape().rank() == 1 && operand.axis == output_axis))) {
+    if (weighted->has_bias()) {
+      add_to(ConstView(operand.values).reshaped(weighted->bias().shape()), weighted->bias().edit());
+      return x;
+    }
     Config config = weighted->config();
     config.options["bias"] = true;
     const AnyLayer layer = find_layer_type(config.type).make(config, {});
     layer->parameter("weight").set(weighted->weight().value());
-    const View bias = layer->parameter("bias").edit();
-    copy(ConstView(operand.values).reshaped(bias.shape()), bias);
-    if (weighted->has_bias()) add_to(weighted->bias().value(), bias);
+    layer->parameter("bias").set(ConstView(operand.values).reshaped({operand.values.size()}));
     return flow.append(x->parent, layer);
   }
   const auto* const scale = x->readers == 1 ? x->as<ScaleShift>() : nullptr;

@@ -7,6 +7,7 @@ namespace minicnn::detail::onnx {
 namespace {
 
 constexpr std::size_t kMaxMergedTensors = 256;
+constexpr Index kMergesPerLayer = 16;  // on average; it bounds the time spent on a tangled graph
 
 Stage* common_stage(Stage* a, Stage* b) {
   while (a != b) a->depth > b->depth ? a = a->parent : b = b->parent;
@@ -54,6 +55,7 @@ Stage* Flow::merge(Merge how, std::vector<Stage*> parts) {
     layers += 1 + ends.back()->layers - fork->layers;
   }
   expect_few_layers(fork->layers + layers);
+  expect_few_layers((merged_layers_ += layers) / kMergesPerLayer);
   if (how != Merge::concatenate && ends.size() == 2 && ends[0]->depth < ends[1]->depth) {
     std::swap(ends[0], ends[1]);  // the body, then the shortcut
   }

@@ -44,6 +44,7 @@ class Flow {
  private:
   std::deque<Stage> stages_;
   std::map<std::vector<Stage*>, Stage*> concatenations_;
+  Index merged_layers_ = 0;
 };
 
 }  // namespace minicnn::detail::onnx

@@ -61,6 +61,24 @@ TEST_F(Onnx, PyTorchExportsAtBatch1RunAtBatch3) {
   }
 }
 
+TEST_F(Onnx, AnImportedModelTrains) {
+  const fs::path from = test_file("exported/dynamo.onnx"), to = folder / "tuned.onnx";
+  const Tensor images = load_npy(test_file("exported/x.npy"));
+  const Labels labels = {0, 1, 2};
+  // [tune]
+  const ModelFile file = import_onnx(from);
+  Adam optimizer(file.model.parameters(), {.learning_rate = 0.01});
+  Context context;
+  for (int step = 0; step < 100; ++step) {
+    const Loss loss = cross_entropy(file.model.forward(images, context), labels);
+    file.model.backward_parameters(loss.gradient, context);
+    optimizer.step(context);
+  }
+  export_onnx(file.model, to, file.info);
+  // [end]
+  EXPECT_LT(cross_entropy(import_onnx(to).model(images), labels).value, 0.1F);
+}
+
 TEST_F(Onnx, SideFilesMustBeWholeAndInTheFolder) {
   const std::string name = "dynamo.onnx.data";
   const std::string data = bytes_of(test_file("exported/" + name));
@@ -188,6 +206,12 @@ TEST_F(Onnx, AFreeSizeIsNeverGuessed) {
   EXPECT_THAT(flat(imported({Port::kFree, Port::kFree}, {2})(counting({1, 2}))), ElementsAre(0.5, 1));
   integers("last", {0});
   EXPECT_ERROR(imported({Port::kFree, 2}), "the size of the batch");
+}
+
+TEST_F(Onnx, AGivenShapeReplacesTheFiles) {
+  graph.opset = 9;
+  node("y", "Slice", {"x"}, {{"starts", Integers{0}}, {"ends", Integers{2}}, {"axes", Integers{1}}});
+  EXPECT_THAT(flat(imported({1, 3}, {5})(counting({1, 5}))), ElementsAre(1, 2));
 }
 
 TEST_F(Onnx, ASmallFileCannotAskForMuchMemory) {
