@@ -120,6 +120,9 @@ std::unique_ptr<nn::Cluster> join_cluster() {
 void rehearse_saving(const nn::ModelFile& classifier, const fs::path& out) {
   if (std::error_code ignored; fs::is_directory(out, ignored))
     nn::fail("{}: expected a file, got a folder", out.string());
+  for (const std::string& name : classifier.info.classes) {
+    nn::detail::naming(fmt::format("the class '{}'", name), [&] { nn::detail::json_text(name); });
+  }
   const nn::AtomicFile writable(out);
   const fs::path trial = out.parent_path() / fmt::format(".minicnn-{}{}", getpid(), out.extension().string());
   try {
@@ -293,7 +296,7 @@ void add_training_options(CLI::App& train, DataArguments& arguments) {
   train.add_option("--validation", options.validation_share,
                    "The share to set aside; by default 0.1, up to 3000 samples");
   train.add_option("--patience", options.patience, "Stop after this many epochs that were not the best");
-  train.add_flag("--keep-last{false}", options.keep_best, "Save the last epoch instead of the best");
+  train.add_flag_callback("--keep-last", [&] { options.keep_best = false; }, "Save the last epoch instead of the best");
   with_default("--seed", options.seed, "Of the weights, the split, the order and the augmentation");
   train.add_flag("--resume", options.resume, "Continue from the checkpoint beside --out");
 }

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <unordered_map>
 
@@ -131,22 +132,30 @@ struct CsvColumns {
 
 // The label comes first and the numbers follow in order, unless a header says otherwise.
 CsvColumns find_columns(const Cells& cells, bool are_header) {
-  const Index first = are_header && column_is(cells.front(), {"", "id", "index", "unnamed: 0"}) ? 1 : 0;  // row numbers
-  auto label = are_header ? std::ranges::find_if(cells, names_label) : cells.end();
-  if (are_header && label == cells.end() && column_is(cells.back(), {"y"})) --label;
-  CsvColumns columns{std::ssize(cells), label == cells.end() ? first : label - cells.begin(), {}};
-  for (Index column = first; column < columns.count; ++column) {
-    if (column != columns.label) columns.numbers.push_back(column);
+  CsvColumns columns{std::ssize(cells), 0, std::vector<Index>(cells.size())};
+  std::vector<Index>& numbers = columns.numbers;
+  std::iota(numbers.begin(), numbers.end(), 0);
+  if (are_header) {
+    if (column_is(cells.front(), {"", "id", "index", "unnamed: 0"})) std::erase(numbers, 0);  // the rows' own numbers
+    const auto stem = [&](Index c) { return cells[c].substr(0, cells[c].find_last_not_of("0123456789") + 1); };
+    std::vector<Index> series, others;
+    for (const Index c : numbers) (stem(c) != cells[c] ? series : others).push_back(c);
+    // One series such as pixel0, pixel1 ... is the image, in the order of its numbers, whatever stands beside it.
+    const bool one_series = series.size() > others.size() && !others.empty() &&
+                            std::ranges::all_of(series, [&](Index c) { return stem(c) == stem(series[0]); });
+    columns.label = std::ranges::find_if(cells, names_label) - cells.begin();
+    if (columns.label == columns.count && column_is(cells.back(), {"y"})) --columns.label;
+    if (columns.label == columns.count) {
+      if (one_series && others.size() > 1)
+        fail("expected a column named 'label', got '{}' and '{}'", cells[others[0]], cells[others[1]]);
+      columns.label = one_series ? others[0] : numbers[0];
+    }
+    if (one_series) {
+      numbers = series;
+      std::ranges::sort(numbers, {}, [&](Index c) { return std::tuple(cells[c].size(), cells[c], c); });
+    }
   }
-  // Columns such as pixel0, pixel1 ... go by their numbers, wherever they stand.
-  const auto stem = [&](Index column) {
-    return cells[column].substr(0, cells[column].find_last_not_of("0123456789") + 1);
-  };
-  if (are_header &&
-      std::ranges::all_of(columns.numbers, [&](Index column) { return stem(column) == stem(columns.numbers[0]); })) {
-    std::ranges::sort(columns.numbers, {},
-                      [&](Index column) { return std::tuple(cells[column].size(), cells[column], column); });
-  }
+  std::erase(numbers, columns.label);
   return columns;
 }
 

@@ -60,6 +60,15 @@ ends_with 1 "seed: 0 then, 5 now" "${long[@]}" --out broken.safetensors --resume
 ends_with 0 "resuming after step" "${long[@]}" --out broken.safetensors --resume
 cmp whole.safetensors broken.safetensors
 
+# Two ranks on this machine, if the command was built with MPI.
+if command -v mpirun >/dev/null && grep -qa MPI_Allreduce "$minicnn"; then
+  OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_rmaps_base_oversubscribe=1 \
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 ASAN_OPTIONS=detect_leaks=0 \
+    mpirun -n 2 --bind-to none "$minicnn" train --data data --epochs 5 --batch 8 --out ranks.safetensors >out
+  [[ $(grep -c "in batches of 16" out) == 1 ]]
+  diff <("$minicnn" eval ranks.safetensors --data data/train.csv) <("$minicnn" eval a.safetensors --data data/train.csv)
+fi
+
 if ends_with 1 "built without" predict a.safetensors "$pictures/grey.png"; then exit 0; fi
 
 mkdir -p "photos/in \"colour\"" photos/grey
@@ -80,3 +89,4 @@ ends_with 0 'in "colour"' eval tuned.safetensors --data photos
 # An export carries the classes, the size and the normalisation.
 if ends_with 1 "built without ONNX" convert photos.safetensors photos.onnx; then exit 0; fi
 diff <("$minicnn" predict photos.onnx "$pictures"/s*.png) <("$minicnn" predict photos.safetensors "$pictures"/s*.png)
+ends_with 0 "saved again.onnx" train --data photos --model photos.onnx --epochs 1 --out again.onnx

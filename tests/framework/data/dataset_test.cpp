@@ -188,6 +188,8 @@ TEST_F(DataFiles, CsvReadsTheSameHoweverItWasSaved) {
            "My data, 2020\n\n\"Label\", \"a\", \"b\", \"c\", \"d\"\n\"10\", 1, 2, 3, 4\n2, 5, 6, 7, \"255\"\n",
            "1.0e+01 1.0e+00  2 3 4\n2 5 6 7 2.55e+02\n",
            "p10\tp2\tp1\tp11\tclass\n3\t2\t1\t4\t10\n7\t6\t5\t255\t2\n",
+           "id,p0,p1,p2,p3,kind\n7,1,2,3,4,10\n8,5,6,7,255,2\n",
+           "file,label,p0,p1,p2,p3\na.png,10,1,2,3,4\nb.png,2,5,6,7,255\n",
            ",0,1,2,3,label\n0,1,2,3,4,10\n1,5,6,7,255,2\n",
        }) {
     EXPECT_EQ(table(text), as_text) << text;
@@ -205,6 +207,7 @@ TEST_F(DataFiles, CsvErrorsNameTheLine) {
   EXPECT_ERROR(table("cat,2,3,4,5\nCat,2,3,4,5\n"), "line 2: expected one spelling");
   EXPECT_ERROR(table("cat,2,3,4,5\nTotal,2,3,4,5\n"), "line 2: expected a sample");
   EXPECT_ERROR(table("1,2,3,4\n"), "give the images' size");
+  EXPECT_ERROR(table("file,kind,p0,p1,p2,p3\na,1,1,2,3,4\n"), "a column named 'label', got 'file' and 'kind'");
   EXPECT_ERROR(table("label,a\n"), "got none");
   EXPECT_ERROR(table("\xFF\xFE"
                      "1\0,\0"s),
