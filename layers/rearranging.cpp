@@ -36,16 +36,23 @@ void permute_axes(ConstView x, std::span<const Index> order, View y) {
   const Index outer = std::min(moved, rank - 1);
   const Index width = to.elements_from(outer);
   const Index step = from.elements_from(order[rank - 1] + 1);
-  parallel_for(y.size() / width, 2 * width, [&](Index begin, Index end) {
-    for (Index row = begin; row < end; ++row) {
+  const Index height = to[outer - 1];
+  const Index row_step = from.elements_from(order[outer - 1] + 1);
+  parallel_for(y.size() / (height * width), 2 * height * width, [&](Index begin, Index end) {
+    for (Index plane = begin; plane < end; ++plane) {
       const float* source = x.data();
-      for (Index axis = outer - 1, rest = row; axis >= 0; rest /= to[axis--]) {
+      for (Index axis = outer - 2, rest = plane; axis >= 0; rest /= to[axis--]) {
         source += rest % to[axis] * from.elements_from(order[axis] + 1);
       }
+      float* const target = &y[plane * height * width];
       if (step == 1) {
-        std::copy_n(source, width, &y[row * width]);
+        kernels::pad_rows(source, row_step, target, width, height, 0, width, width);
+      } else if (row_step == 1) {
+        kernels::transpose_block(source, step, target, width, width, height);
       } else {
-        for (Index i = 0; i < width; ++i) y[row * width + i] = source[i * step];
+        for (Index h = 0; h < height; ++h) {
+          for (Index w = 0; w < width; ++w) target[h * width + w] = source[h * row_step + w * step];
+        }
       }
     }
   });
@@ -144,8 +151,8 @@ Config Pad::config() const {
 }
 
 std::string Pad::describe() const {
-  const std::string fill = options_.mode == PadMode::constant ? fmt::format("with {}", options_.value)
-                                                              : config().get<std::string>("mode");
+  const std::string fill =
+      options_.mode == PadMode::constant ? fmt::format("with {}", options_.value) : config().get<std::string>("mode");
   return fmt::format("Pad ({}), {}", fmt::join(amounts_, ", "), fill);
 }
 

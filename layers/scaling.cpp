@@ -12,8 +12,8 @@ namespace {
 // How the numbers of a tensor of `shape`, which starts at `axis`, repeat over the memory of `x`.
 kernels::Blocks blocks_of(ConstView x, const Shape& shape, Index axis) {
   const Index channels = shape.elements();
-  const bool innermost = channels == 1 || x.layout() == Layout::channels_last;
-  const Index inner = innermost ? 1 : x.shape().elements_from(axis + shape.rank());
+  if (channels == 1) return {x.shape().rank() > 0 ? x.shape()[0] : 1, 1, x.shape().elements_from(1)};
+  const Index inner = x.layout() == Layout::channels_last ? 1 : x.shape().elements_from(axis + shape.rank());
   return {x.size() / (channels * inner), channels, inner};
 }
 

@@ -32,7 +32,7 @@ void scale_channels(const float* x, Blocks size, const float* mean, const float*
   }
   // The numbers are spelt out per element, and repeated so that even three channels fill whole vectors.
   const Index block = size.channels * size.inner;
-  const Index period = block < 4 * kLanes ? block * kLanes : block;
+  const Index period = block * (block < 64 ? round_up(divide_up(128, block), kLanes) : 1);
   Scratch scratch;
   float* const table = scratch.reserve(3 * period);
   for (Index i = 0; i < period;) {
@@ -49,7 +49,8 @@ void scale_channels(const float* x, Blocks size, const float* mean, const float*
     for (Index at = begin * period; at < end * period; at += period) {
       for_each_vector(0, std::min(period, count - at), [=](Index i, auto lanes) MINICNN_INLINE {
         const Vector centred = hn::Sub(lanes.load(x + at + i), lanes.load(table + i));
-        lanes.store(hn::MulAdd(centred, lanes.load(table + period + i), lanes.load(table + 2 * period + i)), y + at + i);
+        lanes.store(hn::MulAdd(centred, lanes.load(table + period + i), lanes.load(table + 2 * period + i)),
+                    y + at + i);
       });
     }
   });

@@ -134,6 +134,8 @@ Attribute read_attribute(const AttributeProto& attribute, TensorReader& tensors)
 
 Port read_port(const proto::ValueInfoProto& value) {
   const auto& type = value.type().tensor_type();
+  // Arrays hold such numbers as their bits in uint16, which would be read as integers.
+  if (type.elem_type() == TensorProto::BFLOAT16) fail("expected inputs and outputs in another type than bfloat16");
   const auto* const code = std::ranges::find(kTypeCodes, type.elem_type());
   Port port{value.name(), {}, code != kTypeCodes.end() && is_floating(element_type(*code))};
   if (!type.has_shape()) return port;

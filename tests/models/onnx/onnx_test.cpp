@@ -252,7 +252,6 @@ TEST_F(Onnx, OnnxTestCasesAreRightOrRefused) {
   Index right = 0;
   for (const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
     for (const fs::path& each : fs::directory_iterator(data / suite)) {
-      if (each.string().find("BFLOAT16_to") != std::string::npos) continue;  // its input is stored as integers
       const auto initializer = [&](const std::string& file, const std::string& name) {
         return field(7, field(5, bytes_of(each / "test_data_set_0" / file) + field(8, name)));
       };
