@@ -212,7 +212,7 @@ std::span<const Operator> arithmetic_operators() { return kArithmeticOperators; 
 RawArray constant_of(const xt::xarray<double>& values, bool floating) {
   const std::span numbers(values.data(), values.size());
   if (floating) {
-    Tensor floats = empty(values.shape());
+    Tensor floats = empty<float>(values.shape());  // without the type, lookup would find std::empty
     std::ranges::transform(numbers, floats.data(), [](double value) { return static_cast<float>(value); });
     return RawArray::of(floats);
   }

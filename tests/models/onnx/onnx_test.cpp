@@ -168,6 +168,16 @@ TEST_F(Onnx, TangledBranchesComeOutRight) {
   EXPECT_THAT(flat(imported({1, 1, 1})(filled({1, 1, 1}, 3))), ElementsAre(18, 8, 6, 3));
 }
 
+TEST_F(Onnx, ArithmeticOnConstantsIsDoneWhileImporting) {
+  integers("squares", {1, 4, 9});
+  floats("half", filled({1, 1}, 0.5F));
+  node("cast", "Cast", {"squares"}, {{"to", Index{1}}});
+  node("roots", "Sqrt", {"cast"});
+  node("factors", "Mul", {"roots", "half"});
+  node("y", "Mul", {"x", "factors"});
+  EXPECT_THAT(flat(imported({1, 3})(counting({1, 3}))), ElementsAre(0.5, 2, 4.5));
+}
+
 TEST_F(Onnx, DenseBlocksRepeatNoLayer) {
   std::vector<std::string> features = {"x"};
   for (Index i = 1; i <= 30; ++i) {
