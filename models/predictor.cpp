@@ -101,7 +101,7 @@ class DepthFirst final : public Sequential {
   void compute_in_chunks(ConstView x, View y, Record& record) const {
     const std::span layers(children());
     const Split plan = x.shape().rank() > 1 && x.shape()[0] > 1 ? split(x.shape()) : Split{};
-    if (plan.layers == 0 || plan.images == x.shape()[0]) return detail::chain_forward(layers, x, y, record);
+    if (plan.layers < 2 || plan.images == x.shape()[0]) return detail::chain_forward(layers, x, y, record);
     Scratch scratch;
     const bool whole_model = plan.layers == size();
     const View between =

@@ -29,11 +29,9 @@ struct OutputRow {
   const float* addend;
 };
 
-// Neighbouring outputs share most of their inputs, so each is loaded once for this many.
-constexpr int kPixels = 6;
-
-// kPixels outputs from `first` on, in every channel. Only blocks at an edge check their columns.
-template <int kWidth, int kStride, bool kAtEdge>
+// kPixels neighbouring outputs from `first` on, in every channel: they share most of their inputs. Unless it is
+// ragged, a block lies inside the output, and only its outermost columns can be padding.
+template <int kPixels, int kWidth, int kStride, bool kRagged>
 HWY_INLINE void convolve_block(const OutputRow row, const AxisSweep& columns, Index channels, Index first,
                                const Epilogue epilogue) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
@@ -45,16 +43,19 @@ HWY_INLINE void convolve_block(const OutputRow row, const AxisSweep& columns, In
     const Vector bias = epilogue.bias != nullptr ? lanes.load(epilogue.bias + c) : hn::Zero(kFloats);
     unrolled<kPixels>([&](int p) MINICNN_INLINE { sums[p] = bias; });
     const float* weights = row.weights + c / kPanel * row.panel_step + c % kPanel;
-    Index at = left * channels + c;
-    for (Index rows_left = row.x_rows; rows_left > 0; --rows_left, at += row.x_step) {
+    Index at = (left - 1) * channels + c;
+    for (Index rows_left = row.x_rows; rows_left > 0; --rows_left, at += row.x_step - kColumns * channels) {
       Vector taps[kWidth];
       unrolled<kWidth>([&](int t) MINICNN_INLINE {
         taps[t] = hn::LoadU(kFloats, weights);
         weights += row.tap_step;
       });
       unrolled<kColumns>([&](auto column) MINICNN_INLINE {
-        if (kAtEdge && static_cast<std::size_t>(left + column) >= static_cast<std::size_t>(inputs)) return;
-        const Vector input = lanes.load(row.x + (at + column * channels));
+        at += channels;
+        constexpr bool kChecks =
+            kRagged || decltype(column)::value < kWidth / 2 || decltype(column)::value >= kColumns - kWidth / 2;
+        if (kChecks && static_cast<std::size_t>(left + column) >= static_cast<std::size_t>(inputs)) return;
+        const Vector input = lanes.load(row.x + at);
         unrolled<kPixels>([&](auto p) MINICNN_INLINE {
           constexpr int kTap = decltype(column)::value - decltype(p)::value * kStride;
           if constexpr (kTap >= 0 && kTap < kWidth) sums[p] = hn::MulAdd(input, taps[kTap], sums[p]);
@@ -64,35 +65,43 @@ HWY_INLINE void convolve_block(const OutputRow row, const AxisSweep& columns, In
     const Index out = first * channels + c;
     if (row.addend != nullptr) {
       unrolled<kPixels>([&](int p) MINICNN_INLINE {
-        if (!kAtEdge || p < outputs) sums[p] = hn::Add(sums[p], lanes.load(row.addend + out + p * channels));
+        if (!kRagged || p < outputs) sums[p] = hn::Add(sums[p], lanes.load(row.addend + out + p * channels));
       });
     }
     clamp_each<kPixels>(sums, epilogue.bounds);
     unrolled<kPixels>([&](int p) MINICNN_INLINE {
-      if (!kAtEdge || p < outputs) lanes.store(sums[p], row.y + out + p * channels);
+      if (!kRagged || p < outputs) lanes.store(sums[p], row.y + out + p * channels);
     });
   });
 }
 
-template <int kWidth, int kStride>
+template <int kPixels, int kWidth, int kStride, bool kRagged>
 HWY_NOINLINE void convolve_row(const OutputRow& row, const AxisSweep& columns, Index channels,
                                const Epilogue& epilogue) {
-  for (Index first = 0; first < columns.output; first += kPixels) {
-    const Index last = first + kPixels - 1;
-    if (columns.source(first, 0) >= 0 && last < columns.output && columns.source(last, kWidth - 1) < columns.input) {
-      convolve_block<kWidth, kStride, false>(row, columns, channels, first, epilogue);
-    } else {
-      convolve_block<kWidth, kStride, true>(row, columns, channels, first, epilogue);
-    }
+  for (Index next = 0; next < columns.output; next += kPixels) {
+    const Index first = kRagged ? next : std::min(next, columns.output - kPixels);  // the last block moves back
+    convolve_block<kPixels, kWidth, kStride, kRagged>(row, columns, channels, first, epilogue);
   }
+}
+
+// Long blocks keep more sums in flight, if they do not waste too much of the row.
+template <int kWidth, int kStride>
+auto choose_row_kernel(const AxisSweep& columns) {
+  constexpr int kLong = 8;
+  const bool little_padding = std::max(columns.before, columns.reach() - columns.before - columns.input) <= kWidth / 2;
+  if (columns.output < 6 || !little_padding) return convolve_row<4, kWidth, kStride, true>;
+  const bool long_fits =
+      columns.output >= kLong && 5 * round_up(columns.output, kLong) <= 6 * round_up(columns.output, 6);
+  return long_fits ? convolve_row<kLong, kWidth, kStride, false> : convolve_row<6, kWidth, kStride, false>;
 }
 
 void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, bool flipped, Images x, float* y,
                         const Epilogue& epilogue) {
   const AxisSweep& rows = sweep.rows;
   const AxisSweep& columns = sweep.columns;
-  const auto kernel = columns.kernel == 3 ? (columns.stride == 1 ? convolve_row<3, 1> : convolve_row<3, 2>)
-                                          : (columns.stride == 1 ? convolve_row<5, 1> : convolve_row<5, 2>);
+  const auto choose = columns.kernel == 3 ? (columns.stride == 1 ? choose_row_kernel<3, 1> : choose_row_kernel<3, 2>)
+                                          : (columns.stride == 1 ? choose_row_kernel<5, 1> : choose_row_kernel<5, 2>);
+  const auto kernel = choose(columns);
   const Index tap_step = flipped ? -kPanel : kPanel;
   const float* const first_tap = packed + (flipped ? (sweep.taps() - 1) * kPanel : 0);
   const Index x_row = columns.input * channels;

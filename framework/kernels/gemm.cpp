@@ -45,7 +45,7 @@ struct Strip {
   Bounds bounds;
 };
 
-// Finishes rows whose last vector is partial. Kept out of line: it is rare, and would bloat every tile.
+// Finishes rows whose last vector is partial. Without masks that takes branches, which would bloat every tile.
 HWY_NOINLINE void store_ragged(const Strip& strip, const float* sums, Index sums_row, Index row, Index rows) {
   for (Index r = 0; r < rows; ++r) {
     const Index start = strip.c_rows[row + r];
@@ -96,20 +96,26 @@ HWY_INLINE void tile(const Strip& strip, Index row) {
     });
   }
 
-  if (strip.width < kWidth * kLanes) {
+  if (!kHasMasks && strip.width < kWidth * kLanes) {
     HWY_ALIGN float spilled[kRows][kWidth * kLanes];
     each([&](int r, int v) MINICNN_INLINE { hn::Store(sums[r * kWidth + v], kFloats, spilled[r] + v * kLanes); });
     return store_ragged(strip, spilled[0], kWidth * kLanes, row, kRows);
   }
   row_offsets<kRows>(strip.c_rows, row, rows);
-  if (const float* const addend = strip.addend) {
-    each([&](int r, int v) MINICNN_INLINE {
-      sums[r * kWidth + v] = hn::Add(sums[r * kWidth + v], hn::LoadU(kFloats, addend + rows[r] + v * kLanes));
+  const auto each_in_c = [&, last = Partial{strip.width - (kWidth - 1) * kLanes}](const auto& body) MINICNN_INLINE {
+    each([&](int r, auto v) MINICNN_INLINE {
+      if constexpr (kHasMasks && decltype(v)::value == kWidth - 1) {
+        body(sums[r * kWidth + v], last, rows[r] + v * kLanes);
+      } else {
+        body(sums[r * kWidth + v], Whole{}, rows[r] + v * kLanes);
+      }
     });
+  };
+  if (const float* const addend = strip.addend) {
+    each_in_c([&](Vector& sum, auto lanes, Index at) MINICNN_INLINE { sum = hn::Add(sum, lanes.load(addend + at)); });
   }
   clamp_each<kRows * kWidth>(sums, strip.bounds);
-  float* const c = strip.c;
-  each([&](int r, int v) MINICNN_INLINE { hn::StoreU(sums[r * kWidth + v], kFloats, c + rows[r] + v * kLanes); });
+  each_in_c([c = strip.c](Vector& sum, auto lanes, Index at) MINICNN_INLINE { lanes.store(sum, c + at); });
 }
 
 template <int kRows, int kWidth, bool kPerColumn>

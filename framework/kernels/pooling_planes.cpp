@@ -17,12 +17,14 @@ HWY_BEFORE_NAMESPACE();
 namespace minicnn::kernels::HWY_NAMESPACE {
 namespace {
 
-template <class T, class V>
-HWY_INLINE V even_lanes(V lower, [[maybe_unused]] V upper) {
+// The even or the odd lanes of two vectors that follow each other in memory.
+template <class T, bool kOdd, class V>
+HWY_INLINE V alternate_lanes(V lower, [[maybe_unused]] V upper) {
 #if HWY_TARGET == HWY_SCALAR
-  return lower;
+  return kOdd ? upper : lower;
 #else
-  return hn::ConcatEven(hn::ScalableTag<T>(), upper, lower);
+  const hn::ScalableTag<T> d;
+  return kOdd ? hn::ConcatOdd(d, upper, lower) : hn::ConcatEven(d, upper, lower);
 #endif
 }
 
@@ -33,7 +35,7 @@ HWY_INLINE auto load_every(const T* from, [[maybe_unused]] Index stride, [[maybe
   if constexpr (kStride == 1 || kLanesOf<T> == 1) {
     return hn::LoadU(d, from);
   } else if constexpr (kStride == 2) {
-    return even_lanes<T>(hn::LoadU(d, from), hn::LoadU(d, from + kLanesOf<T>));
+    return alternate_lanes<T, false>(hn::LoadU(d, from), hn::LoadU(d, from + kLanesOf<T>));
   } else {
     HWY_ALIGN T picked[kLanesOf<T>] = {};
     for (Index i = 0; i < std::min(count, kLanesOf<T>); ++i) picked[i] = from[i * stride];
@@ -66,8 +68,9 @@ template <class R, int kStride, int kWidth, class T = typename R::Element>
 HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const ColumnTables<T> tables) {
   const AxisSweep columns = sweep.columns;
   const Index row_dilation = sweep.rows.dilation;
+  const Index row_step = row_dilation * band.x_row;
   const Index width = kWidth != 0 ? kWidth : columns.kernel;
-  const Index dilation = kWidth != 0 ? 1 : columns.dilation;
+  const Index dilation = kStride == 2 ? 1 : columns.dilation;
   const Index stride = kStride != 0 ? kStride : columns.stride;
   const hn::ScalableTag<T> d;
   const hn::ScalableTag<Argmax> positions;
@@ -76,7 +79,7 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
   for (Index i = 0; i < band.rows; ++i) {
     const AxisWindow window = band.windows[i];
     for (Index j = 0; j < columns.output; j += kLanesOf<T>) {
-      const T* row = band.x + (window.first - band.x_top) * band.x_row + j * stride;
+      const T* const row = band.x + (window.first - band.x_top) * band.x_row + j * stride;
       const Index count = columns.output - j;
       Positions at = hn::Zero(positions);
       R reducer = R::empty(at);
@@ -86,32 +89,40 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
         at = hn::Add(hn::Mul(hn::Iota(positions, static_cast<Argmax>(j)), splat_position(stride)),
                      hn::Sub(row_start, splat_position(columns.before)));
       }
-      // At stride 2, it is cheaper to reduce the windows at every column and then drop half, than to pick each tap.
-      constexpr bool kDropsHalf = kStride == 2 && !R::kLocates && kLanesOf<T> > 1;
-      R upper = reducer;
-      const auto add_row = [&]() MINICNN_INLINE {
-        const auto add = [&](Index tap) MINICNN_INLINE {
-          const T* const cells = row + tap * dilation;
-          reducer.add(load_every<kDropsHalf ? 1 : kStride>(cells, stride, count),
-                      hn::Add(at, splat_position(tap * dilation)));
-          if constexpr (kDropsHalf) upper.add(hn::LoadU(d, cells + kLanesOf<T>), at);
-        };
-        if constexpr (kWidth != 0) {
-          unrolled<kWidth>(add);
+      const auto each_row = [&](const auto& visit) MINICNN_INLINE {
+        if (kWidth != 0 && window.count == kWidth) {
+          unrolled<kWidth>([&](int r) MINICNN_INLINE { visit(row + r * row_step, r); });
         } else {
-          for (Index tap = 0; tap < width; ++tap) add(tap);
+          for (Index r = 0; r < window.count; ++r) visit(row + r * row_step, r);
         }
-        row += row_dilation * band.x_row;
-        at = hn::Add(at, splat_position(row_dilation * columns.input));
       };
-      if (kWidth != 0 && window.count == kWidth) {
-        unrolled<kWidth>([&](int) MINICNN_INLINE { add_row(); });
+      const auto each_tap = [&]<int kEvery>(const auto& visit) MINICNN_INLINE {
+        if constexpr (kWidth != 0) {
+          unrolled<(kWidth + kEvery - 1) / kEvery>([&](int tap) MINICNN_INLINE { visit(tap * kEvery); });
+        } else {
+          for (Index tap = 0; tap < width; tap += kEvery) visit(tap);
+        }
+      };
+      if constexpr (kStride == 2 && R::kAnyOrder) {
+        // Down the columns first: one pair of vectors then serves two taps, and is taken apart only once.
+        each_tap.template operator()<2>([&](Index tap) MINICNN_INLINE {
+          R lower = R::empty(at), upper = lower;
+          each_row([&](const T* cells, Index r) MINICNN_INLINE {
+            lower.add(hn::LoadU(d, cells + tap), at, r == 0);
+            upper.add(hn::LoadU(d, cells + tap + kLanesOf<T>), at, r == 0);
+          });
+          const auto probe = hn::Add(reducer.probe, hn::Add(lower.probe, upper.probe));
+          reducer.add(alternate_lanes<T, false>(lower.value, upper.value), at, tap == 0);
+          if (tap + 1 < width) reducer.add(alternate_lanes<T, true>(lower.value, upper.value), at);
+          reducer.probe = probe;
+        });
       } else {
-        for (Index left = window.count; left > 0; --left) add_row();
-      }
-      if constexpr (kDropsHalf) {
-        reducer.value = even_lanes<T>(reducer.value, upper.value);
-        reducer.probe = hn::Add(reducer.probe, upper.probe);
+        each_row([&](const T* cells, Index r) MINICNN_INLINE {
+          each_tap.template operator()<1>([&](Index tap) MINICNN_INLINE {
+            reducer.add(load_every<kStride>(cells + tap * dilation, stride, count),
+                        hn::Add(at, splat_position(r * row_dilation * columns.input + tap * dilation)));
+          });
+        });
       }
       if constexpr (R::kAverages) {
         const auto divisor = hn::Mul(hn::LoadU(d, tables.divisors + j), hn::Set(d, static_cast<T>(window.divisor)));
@@ -134,11 +145,13 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
 
 template <class R, class T = typename R::Element>
 auto choose_band_kernel(const AxisSweep& columns) {
+  if (columns.stride == 1) return pool_band<R, 1, 0>;
+  if (columns.stride != 2 || columns.dilation != 1) return pool_band<R, 0, 0>;
   if constexpr (std::is_same_v<T, float>) {  // the commonest windows, unrolled
-    if (columns.stride == 2 && columns.dilation == 1 && columns.kernel == 2) return pool_band<R, 2, 2>;
-    if (columns.stride == 2 && columns.dilation == 1 && columns.kernel == 3) return pool_band<R, 2, 3>;
+    if (columns.kernel == 2) return pool_band<R, 2, 2>;
+    if (columns.kernel == 3) return pool_band<R, 2, 3>;
   }
-  return columns.stride == 1 ? pool_band<R, 1, 0> : columns.stride == 2 ? pool_band<R, 2, 0> : pool_band<R, 0, 0>;
+  return pool_band<R, 2, 0>;
 }
 
 template <class R, class T = typename R::Element>

@@ -29,6 +29,7 @@ struct Reducer {
   using Values = hn::Vec<Tag>;
 
   static constexpr bool kAverages = kReduction == Reduction::average;
+  static constexpr bool kAnyOrder = kReduction != Reduction::exact_max;
   static constexpr bool kProbes = kReduction == Reduction::quick_max && std::is_floating_point_v<T>;
   static constexpr bool kLocates = kReduction == Reduction::exact_max && std::is_same_v<T, float>;
 
@@ -46,8 +47,11 @@ struct Reducer {
     return {hn::Set(Tag(), kNeutral), hn::Set(Tag(), static_cast<T>(-0.0)), first};
   }
 
-  HWY_INLINE void add(Values cells, [[maybe_unused]] Positions at) {
-    if constexpr (kAverages) {
+  /// Saying that the cell is the first spares a step, where the compiler can see it.
+  HWY_INLINE void add(Values cells, [[maybe_unused]] Positions at, bool is_first = false) {
+    if (kAnyOrder && __builtin_constant_p(is_first) && is_first) {
+      value = probe = cells;
+    } else if constexpr (kAverages) {
       value = hn::Add(value, cells);
     } else if constexpr (kReduction == Reduction::quick_max) {
       value = hn::Max(cells, value);

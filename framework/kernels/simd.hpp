@@ -55,7 +55,8 @@ HWY_INLINE void with_constant(Index value, const Body& body) {
   body(std::integral_constant<int, kMost>());
 }
 
-// Partial vectors go by halves: AVX2's masked accesses are slow on AMD and may fault past the end.
+// Without AVX-512, partial vectors go by halves: AVX2's masked accesses are slow on AMD and may fault past the end.
+constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3;
 
 /// The first `count` lanes (fewer than all) from memory, and zeros.
 template <class D>
@@ -107,11 +108,15 @@ struct Partial {
 
   template <class T>
   HWY_INLINE auto load(const T* from) const {
-    return load_first(hn::ScalableTag<T>(), from, count);
+    const hn::ScalableTag<T> d;
+    if constexpr (kHasMasks) return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+    return load_first(d, from, count);
   }
   template <class V, class T>
   HWY_INLINE void store(V value, T* to) const {
-    store_first(value, hn::ScalableTag<T>(), to, count);
+    const hn::ScalableTag<T> d;
+    if constexpr (kHasMasks) return hn::BlendedStore(value, hn::FirstN(d, count), d, to);
+    store_first(value, d, to, count);
   }
 };
 
@@ -129,7 +134,7 @@ HWY_INLINE void for_each_vector(Index begin, Index end, const Body& body) {
 /// `each_row(f)` then calls `f(row, offset)` for each.
 template <class Body>
 HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, const Body& body) {
-  constexpr int kRows = 8;
+  constexpr int kRows = 4;
   for (Index top = begin; top < end; top += kRows) {
     const Index bottom = top + kRows < end ? top + kRows : end;
     for_each_vector(0, columns, [&](Index column, auto lanes) MINICNN_INLINE {
@@ -143,6 +148,13 @@ HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, con
       });
     });
   }
+}
+
+/// Asks for the cache line `offset` floats on, which may lie outside the array.
+HWY_INLINE void prefetch(const float* array, Index offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(array) + offset * Index{sizeof(float)}));
 }
 
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
