@@ -8,7 +8,6 @@
 namespace minicnn {
 namespace {
 
-constexpr Index kCacheLine = 64;
 constexpr Index kHugePage = Index{2} << 20;
 
 struct ScratchStack {

@@ -9,6 +9,8 @@ namespace minicnn {
 /// Aligned, uninitialised memory that only grows, so that repeating a job allocates nothing.
 class Buffer {
  public:
+  static constexpr Index kCacheLine = 64;
+
   /// Room for `count` elements. The contents are lost if it has to grow.
   template <class T = float>
   T* reserve(Index count) {
@@ -21,6 +23,9 @@ class Buffer {
   T* data() const {
     return static_cast<T*>(memory_.get());
   }
+
+  /// In bytes.
+  Index capacity() const { return capacity_; }
 
  private:
   struct Free {
@@ -46,7 +51,11 @@ class Scratch {
   /// Room for `count` elements. A second call ends the life of what the first returned.
   template <class T = float>
   T* reserve(Index count) {
-    return buffer_.reserve<T>(count);
+    // Tensors of all sizes are centred, so that each half of the threads keeps writing the same half of the
+    // buffer. Taking over another core's cache lines costs up to a third of a one-image prediction.
+    auto* const start = reinterpret_cast<std::byte*>(buffer_.reserve<T>(count));
+    const Index spare = buffer_.capacity() - count * static_cast<Index>(sizeof(T));
+    return reinterpret_cast<T*>(start + spare / (2 * Buffer::kCacheLine) * Buffer::kCacheLine);
   }
 
  private:
