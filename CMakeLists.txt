@@ -5,6 +5,7 @@ project(minicnn VERSION 0.1.0 LANGUAGES CXX
 option(MINICNN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(MINICNN_BUILD_TOOLS "Build the minicnn command" ${PROJECT_IS_TOP_LEVEL})
 option(MINICNN_STRICT "Treat warnings as errors" OFF)
+option(MINICNN_UNITY "Compile each folder as one file: a first build takes a third of the time" ON)
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and the benchmarks" ON)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -31,13 +32,13 @@ target_link_libraries(minicnn
   PRIVATE hwy::hwy OpenMP::OpenMP_CXX fmt::fmt ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Unoptimised SIMD wrappers are a hundred times slower, so kernels are optimised in every build type.
+# Each includes itself once per instruction set, so it is compiled alone.
 minicnn_sources(kernel_sources framework/kernels)
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Targets that the core does not link.
-file(GLOB companions CONFIGURE_DEPENDS cmake/companions/*.cmake)
-foreach(companion ${companions})
-  include(${companion})
+foreach(companion images mpi onnx testing)
+  include(cmake/companions/${companion}.cmake)
 endforeach()
 
 if(MINICNN_BUILD_TOOLS)

@@ -15,8 +15,18 @@ function(minicnn_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-function(minicnn_warnings target)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+# The settings of everything that is compiled here. Most of a file's time goes on xtensor's headers, hence unity.
+function(minicnn_settings target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF
+                        UNITY_BUILD ${MINICNN_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                          -Wold-style-cast -Wnon-virtual-dtor $<$<BOOL:${MINICNN_STRICT}>:-Werror>)
 endfunction()
@@ -32,6 +42,6 @@ function(minicnn_library target)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${MINICNN_INCLUDE_DIR}>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  minicnn_warnings(${target})
+  minicnn_settings(${target})
   install(TARGETS ${target} EXPORT minicnn-targets)
 endfunction()

@@ -18,7 +18,7 @@ foreach(source ${example_sources})
   endif()
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE minicnn::minicnn)
-  minicnn_warnings(${name})
+  minicnn_settings(${name})
   if(name MATCHES "_test$")
     target_link_libraries(${name} PRIVATE minicnn::testing GTest::gtest_main)
     target_compile_options(${name} PRIVATE -O0)  # the library does the work

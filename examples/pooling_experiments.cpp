@@ -1,5 +1,6 @@
 // Five experiments on what pooling does, on Fashion-MNIST. docs/experiments.md has their results.
-// Usage: pooling_experiments [--quick] [--data FOLDER] [downsampling | nonlinearity | heads | pointnet | autoencoder]...
+// Usage: pooling_experiments [--quick] [--data FOLDER] [downsampling | nonlinearity | heads | pointnet |
+// autoencoder]...
 #include <minicnn/framework/data/open_data.hpp>
 #include <minicnn/minicnn.hpp>
 #include <minicnn/models/trainer.hpp>
@@ -91,7 +92,8 @@ void classify(const Setting& setting, const nn::Dataset& changed, const char* na
     const nn::Trainer trainer(
         {.epochs = setting.epochs, .learning_rate = 0.01, .validation_share = 0, .seed = seed, .log = nullptr});
     trainer.fit(model, setting.train);
-    return std::vector{100 * nn::evaluate(model, setting.test).accuracy(), 100 * nn::evaluate(model, changed).accuracy()};
+    return std::vector{100 * nn::evaluate(model, setting.test).accuracy(),
+                       100 * nn::evaluate(model, changed).accuracy()};
   });
 }
 
@@ -106,8 +108,8 @@ nn::Conv2D conv(nn::Index in, nn::Index out, nn::Index stride = 1) {
 
 // Two convolutions, each followed by `activation` and `pool`, and a dense layer.
 nn::Sequential two_stages(const nn::AnyLayer& activation, const nn::AnyLayer& pool, nn::Index stride = 1) {
-  return {conv(1, 16, stride), activation, pool, conv(16, 32, stride), activation, pool,
-          nn::Flatten(), nn::Linear(32 * 7 * 7, 10)};
+  return {conv(1, 16, stride), activation, pool,          conv(16, 32, stride),
+          activation,          pool,       nn::Flatten(), nn::Linear(32 * 7 * 7, 10)};
 }
 
 void downsampling(const Setting& setting) {
@@ -128,9 +130,19 @@ void nonlinearity(const Setting& setting) {
 
 void heads(const Setting& setting) {
   const auto with_head = [](nn::AnyLayer head, nn::Index features) {
-    return nn::Sequential{conv(1, 16),  nn::BatchNorm(16), nn::ReLU(), nn::MaxPool2D(2),
-                          conv(16, 32), nn::BatchNorm(32), nn::ReLU(), nn::MaxPool2D(2),
-                          conv(32, 32), nn::BatchNorm(32), nn::ReLU(), std::move(head), nn::Linear(features, 10)};
+    return nn::Sequential{conv(1, 16),
+                          nn::BatchNorm(16),
+                          nn::ReLU(),
+                          nn::MaxPool2D(2),
+                          conv(16, 32),
+                          nn::BatchNorm(32),
+                          nn::ReLU(),
+                          nn::MaxPool2D(2),
+                          conv(32, 32),
+                          nn::BatchNorm(32),
+                          nn::ReLU(),
+                          std::move(head),
+                          nn::Linear(features, 10)};
   };
   const Changed shifted(setting.test, {1, kSide, kSide}, shift_right<4>);
   heading("Two heads on the same three convolutions", {"accuracy, %", "shifted by 4 pixels, %"});
@@ -166,13 +178,12 @@ void pointnet(const Setting& images) {
   const Setting setting{train, test, images.epochs, images.seeds};
   heading("Bright pixels as point clouds", {"accuracy, %", "points shuffled, %"});
   classify(setting, shuffled, "PointNet", [] {
-    return nn::Sequential{nn::Conv2D(3, 32, 1),   nn::BatchNorm(32),  nn::ReLU(),
-                          nn::Conv2D(32, 128, 1), nn::BatchNorm(128), nn::ReLU(),
-                          nn::GlobalMaxPool2D(),  nn::Linear(128, 64), nn::ReLU(), nn::Linear(64, 10)};
+    return nn::Sequential{
+        nn::Conv2D(3, 32, 1),  nn::BatchNorm(32),   nn::ReLU(), nn::Conv2D(32, 128, 1), nn::BatchNorm(128), nn::ReLU(),
+        nn::GlobalMaxPool2D(), nn::Linear(128, 64), nn::ReLU(), nn::Linear(64, 10)};
   });
-  classify(setting, shuffled, "dense", [] {
-    return nn::Sequential{nn::Flatten(), nn::Linear(3 * kPoints, 48), nn::ReLU(), nn::Linear(48, 10)};
-  });
+  classify(setting, shuffled, "dense",
+           [] { return nn::Sequential{nn::Flatten(), nn::Linear(3 * kPoints, 48), nn::ReLU(), nn::Linear(48, 10)}; });
 }
 
 // Goes down two levels to a code of 2x7x7 and back. `level` makes one of them around an inner model.
@@ -229,7 +240,9 @@ int main(int argc, char** argv) try {
     } else if (experiments.contains(argument)) {
       chosen.push_back(experiments.at(argument));
     } else {
-      throw nn::Error("expected --quick, --data FOLDER, downsampling, nonlinearity, heads, pointnet or autoencoder, got " + argument);
+      throw nn::Error(
+          "expected --quick, --data FOLDER, downsampling, nonlinearity, heads, pointnet or autoencoder, got " +
+          argument);
     }
   }
   if (chosen.empty()) chosen = {downsampling, nonlinearity, heads, pointnet, autoencoder};

@@ -29,7 +29,7 @@ Context::Call& Context::start_call(const Layer& layer) {
 Context::Pending& Context::pending(const Parameter& parameter) {
   auto found = pending_.find(parameter.identity());
   if (found == pending_.end()) {
-    found = pending_.emplace(parameter.identity(), Pending{parameter, empty(parameter.shape())}).first;
+    found = pending_.emplace(parameter.identity(), Pending{parameter, uninitialized(parameter.shape())}).first;
   }
   Pending& entry = found->second;
   if (!entry.live) {

@@ -20,13 +20,13 @@ GlobalStream& global_stream() {
 }  // namespace
 
 Tensor Random::uniform(const Shape& shape, float low, float high) {
-  Tensor tensor = empty(shape);
+  Tensor tensor = uninitialized(shape);
   for (float& value : View(tensor)) value = low + (high - low) * uniform();
   return tensor;
 }
 
 Tensor Random::normal(const Shape& shape, float mean, float deviation) {
-  Tensor tensor = empty(shape);
+  Tensor tensor = uninitialized(shape);
   for (float& value : View(tensor)) {  // Box-Muller
     const float radius = std::sqrt(-2 * std::log(1 - uniform()));
     value = mean + deviation * radius * std::cos(2 * std::numbers::pi_v<float> * uniform());

@@ -8,7 +8,7 @@
 namespace minicnn {
 
 Tensor filled(const Shape& shape, float value) {
-  Tensor tensor = empty(shape);
+  Tensor tensor = uninitialized(shape);
   std::fill_n(tensor.data(), tensor.size(), value);
   return tensor;
 }
@@ -52,7 +52,7 @@ void add_to(ConstView from, View to) {
 }
 
 Tensor to_tensor(ConstView view) {
-  Tensor tensor = empty(view.shape());
+  Tensor tensor = uninitialized(view.shape());
   copy(view, tensor);
   return tensor;
 }
@@ -66,7 +66,7 @@ View Output::prepare(const Shape& shape, ConstView source) const {
     if (view_.shape() != shape) fail("expected a buffer of shape {} for the result, got {}", shape, view_.shape());
     return view_;
   }
-  if (before.shape() != shape || !before) *tensor_ = empty(shape);
+  if (before.shape() != shape || !before) *tensor_ = uninitialized(shape);
   return *tensor_;
 }
 

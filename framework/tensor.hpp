@@ -26,9 +26,9 @@ template <class E, class T>
 concept DenseArray = std::derived_from<E, xt::xcontainer<E>> && std::same_as<typename E::value_type, T> &&
                      E::static_layout == xt::layout_type::row_major;
 
-/// An uninitialised array.
+/// An array whose elements are yet to be written.
 template <class T = float>
-xt::xarray<T> empty(const Shape& shape) {
+xt::xarray<T> uninitialized(const Shape& shape) {
   return xt::xarray<T>::from_shape(typename xt::xarray<T>::shape_type(shape.begin(), shape.end()));
 }
 

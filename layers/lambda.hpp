@@ -27,7 +27,9 @@ class Lambda : public LayerOf<Lambda> {
 
   std::string describe() const override { return options_.name; }
   Traits traits() const override { return {.needs_output = false}; }
-  Config config() const override { throw Error(describe() + ": this layer cannot be saved, since it holds a function"); }
+  Config config() const override {
+    throw Error(describe() + ": this layer cannot be saved, since it holds a function");
+  }
 
  protected:
   Shape infer_shape(const Shape& input) const override {

@@ -101,7 +101,8 @@ class Conv1D : public LayerOf<Conv1D, OnOneRow<Conv2D>> {
 class MaxPool1D : public LayerOf<MaxPool1D, PoolOnOneRow<MaxPool2D>> {
  public:
   explicit MaxPool1D(const MaxPool1DOptions& options);
-  explicit MaxPool1D(Index kernel, std::optional<Index> stride = {}) : MaxPool1D({.kernel = kernel, .stride = stride}) {}
+  explicit MaxPool1D(Index kernel, std::optional<Index> stride = {})
+      : MaxPool1D({.kernel = kernel, .stride = stride}) {}
   static MaxPool1D from_config(const Config& config);
 
   std::string describe() const override;
@@ -110,7 +111,8 @@ class MaxPool1D : public LayerOf<MaxPool1D, PoolOnOneRow<MaxPool2D>> {
 class AvgPool1D : public LayerOf<AvgPool1D, PoolOnOneRow<AvgPool2D>> {
  public:
   explicit AvgPool1D(const AvgPool1DOptions& options);
-  explicit AvgPool1D(Index kernel, std::optional<Index> stride = {}) : AvgPool1D({.kernel = kernel, .stride = stride}) {}
+  explicit AvgPool1D(Index kernel, std::optional<Index> stride = {})
+      : AvgPool1D({.kernel = kernel, .stride = stride}) {}
   static AvgPool1D from_config(const Config& config);
 
   std::string describe() const override;

@@ -38,7 +38,8 @@ struct Places {
       for (Index plane = begin; plane < end; ++plane) {
         std::copy_n(dy + plane * large, large, cells);
         for (Index pixel = (plane + 1) * small - depth; pixel >= plane * small; pixel -= depth) {
-          for (Index c = 0; c < depth; ++c) values[pixel + c] = std::exchange(cells[argmax[pixel + c] * depth + c], 0.0F);
+          for (Index c = 0; c < depth; ++c)
+            values[pixel + c] = std::exchange(cells[argmax[pixel + c] * depth + c], 0.0F);
         }
       }
     });
@@ -54,8 +55,8 @@ struct Places {
 
 Shape detail::unpooled_shape(const Shape& values, const Indices& indices, Extent size) {
   if (values.rank() < 3 || values.rank() > 4 || values != Shape(indices.shape())) {
-    fail("max_unpool_2d: expected values (N, C, h, w) or (C, h, w) and indices of the same shape, got {} and {}", values,
-         Shape(indices.shape()));
+    fail("max_unpool_2d: expected values (N, C, h, w) or (C, h, w) and indices of the same shape, got {} and {}",
+         values, Shape(indices.shape()));
   }
   if (size.height < 1 || size.width < 1) {
     fail("max_unpool_2d: expected a size of at least 1x1, got {}x{}", size.height, size.width);

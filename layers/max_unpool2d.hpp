@@ -20,7 +20,7 @@ auto max_unpool_2d(const E& values, const Indices& indices, Extent size) {
   using T = typename E::value_type;
   const xt::xarray<T>& dense = values;
   const Shape input = dense.shape();
-  xt::xarray<T> y = empty<T>(detail::unpooled_shape(input, indices, size));
+  xt::xarray<T> y = uninitialized<T>(detail::unpooled_shape(input, indices, size));
   const Index from = input[-2] * input[-1];
   const Index to = size.height * size.width;
   parallel_for(static_cast<Index>(y.size()) / to, to, [&](Index begin, Index end) {

@@ -36,7 +36,8 @@ template <class T, class Visit>
 void for_each_window(const T* x, const Sweep& sweep, Index begin, Index end, const Visit& visit) {
   const auto& [rows, columns] = sweep;
   Scratch value_scratch, column_scratch;
-  T* const values = value_scratch.reserve<T>(std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input));
+  T* const values =
+      value_scratch.reserve<T>(std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input));
   auto* const across = column_scratch.reserve<AxisSweep::Cells>(columns.output);
   for (Index j = 0; j < columns.output; ++j) across[j] = columns.cells(j);
   for (Index line = begin; line < end; ++line) {

@@ -19,7 +19,7 @@ Indices indices_in(const Record& record, const Context& context) {
   const auto* const argmax = record.kept<kernels::Argmax>(0);
   const Index channels = y.shape()[1];
   const Index pixels = y.shape().elements_from(2);
-  Indices result = empty<std::int64_t>(context.ran_one_sample() ? y.shape().without_batch() : y.shape());
+  Indices result = uninitialized<std::int64_t>(context.ran_one_sample() ? y.shape().without_batch() : y.shape());
   for (Index i = 0; i < y.size(); ++i) {
     const Index channels_last_i = (i / (channels * pixels) * pixels + i % pixels) * channels + i / pixels % channels;
     result.data()[i] = argmax[y.layout() == Layout::row_major ? i : channels_last_i];

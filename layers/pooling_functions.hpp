@@ -52,7 +52,7 @@ template <Expression E, Poolable T, class Pool>
 void pool_into(const E& x, xt::xarray<T>& y, const Shape& output, const Pool& pool) {
   if constexpr (DenseArray<E, T>) {
     if (static_cast<const void*>(&x) == &y) return pool_into(xt::xarray<T>(x), y, output, pool);
-    if (Shape(y.shape()) != output) y = empty<T>(output);
+    if (Shape(y.shape()) != output) y = uninitialized<T>(output);
     using Stored = decltype(stored_as<T>());
     pool(reinterpret_cast<const Stored*>(x.data()), reinterpret_cast<Stored*>(y.data()));
   } else {
@@ -88,7 +88,7 @@ void max_pool_2d_with_indices(const E& x, const Window& window, ValuesAndIndices
   const detail::PoolCall call("max_pool_2d_with_indices", x.shape(), window, true);
   Indices indices = Shape(result.indices.shape()) == call.output && static_cast<const void*>(&x) != &result.indices
                         ? std::move(result.indices)
-                        : empty<std::int64_t>(call.output);
+                        : uninitialized<std::int64_t>(call.output);
   detail::pool_into(x, result.values, call.output,
                     [&](const auto* from, auto* to) { call.max(from, to, indices.data()); });
   result.indices = std::move(indices);

@@ -18,7 +18,7 @@ kernels::Blocks blocks_of(ConstView x, const Shape& shape, Index axis) {
 }
 
 Parameter constant_list(const std::vector<float>& values) {
-  Tensor tensor = empty({values.size()});
+  Tensor tensor = uninitialized({values.size()});
   std::ranges::copy(values, tensor.data());
   return Parameter(std::move(tensor), Parameter::Kind::statistic);
 }

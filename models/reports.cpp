@@ -77,7 +77,8 @@ double tick_step(double range) {
   return 10 * power;
 }
 
-void draw_curves(Drawing& drawing, double left, std::string_view title, const History& history, double Score::* figure) {
+void draw_curves(Drawing& drawing, double left, std::string_view title, const History& history,
+                 double Score::* figure) {
   constexpr double kTop = 44, kWidth = 340, kHeight = 240;
   std::array<std::vector<double>, 2> curves;
   double low = history.epochs.empty() ? 0 : history.epochs[0].train.*figure, high = low;
@@ -91,7 +92,9 @@ void draw_curves(Drawing& drawing, double left, std::string_view title, const Hi
   const double step = tick_step(std::max({high - low, 1e-3 * high, 1e-3}));
   const double top = std::max(std::ceil(high / step), 1.0), bottom = std::min(std::floor(low / step), top - 1);
   const Index epochs = std::ssize(history.epochs);
-  const auto x = [&](Index epoch) { return left + kWidth * (static_cast<double>(epoch) - 0.5) / static_cast<double>(epochs); };
+  const auto x = [&](Index epoch) {
+    return left + kWidth * (static_cast<double>(epoch) - 0.5) / static_cast<double>(epochs);
+  };
   const auto y = [&](double value) { return kTop + kHeight * (top - value / step) / (top - bottom); };
 
   drawing.text(left, 20, "start", title, R"(font-size="15" font-weight="bold")");
@@ -151,7 +154,8 @@ std::string curves_svg(const History& history) {
 std::string confusion_svg(const Evaluation& evaluation) {
   const std::vector<ClassScore> scores = evaluation.per_class();
   std::map<std::pair<Index, Index>, Index> counts;
-  for (std::size_t i = 0; i < evaluation.labels.size(); ++i) ++counts[{evaluation.labels[i], evaluation.predictions[i]}];
+  for (std::size_t i = 0; i < evaluation.labels.size(); ++i)
+    ++counts[{evaluation.labels[i], evaluation.predictions[i]}];
   std::vector<std::string> names = evaluation.classes;
   Index longest = 0;
   for (std::string& name : names) longest = std::max(longest, shorten(name, 28));
@@ -162,14 +166,15 @@ std::string confusion_svg(const Evaluation& evaluation) {
   constexpr double kTop = 44;
   const auto along = [&](Index position) { return cell * static_cast<double>(position); };
   Drawing drawing(margin + std::max(side + 20, 280.0), kTop + side + margin);
-  drawing.text(margin, 20, "start", fmt::format("Accuracy {:.4f} on {} samples", evaluation.accuracy(), evaluation.labels.size()),
+  drawing.text(margin, 20, "start",
+               fmt::format("Accuracy {:.4f} on {} samples", evaluation.accuracy(), evaluation.labels.size()),
                R"(font-size="15" font-weight="bold")");
   drawing.text(16, kTop + side / 2, "middle", "true class", R"(fill="#666")", -90);
   drawing.text(margin + side / 2, kTop + side + margin - 16, "middle", "predicted class", R"(fill="#666")");
   for (Index i = 0; i < std::ssize(names); ++i) {
     drawing.text(margin - 8, kTop + along(i) + cell / 2, "end", names[i]);
-    drawing.text(margin + along(i) + cell / 2, kTop + side + 12, longest > 3 || !shows_counts ? "end" : "middle", names[i], "",
-                 longest > 3 || !shows_counts ? -90 : 0);
+    drawing.text(margin + along(i) + cell / 2, kTop + side + 12, longest > 3 || !shows_counts ? "end" : "middle",
+                 names[i], "", longest > 3 || !shows_counts ? -90 : 0);
   }
   for (const auto& [place, count] : counts) {
     const auto [label, prediction] = place;

@@ -27,7 +27,7 @@ Index count_weights(const Layer& layer, bool trainable_only = false) {
 
 std::string grouped(Index number) {
   std::string text = std::to_string(number);
-  for (Index at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, ",");
+  for (Index at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, 1, ',');
   return text;
 }
 

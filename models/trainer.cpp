@@ -27,7 +27,7 @@ std::uint64_t seed_for(std::uint64_t seed, Chance purpose, Index position = 0) {
 // Tells datasets apart, by all their labels and some of their samples.
 std::string data_digest(const Dataset& data) {
   std::uint64_t digest = 0;
-  Tensor sample = empty(data.sample_shape());
+  Tensor sample = uninitialized(data.sample_shape());
   for (Index i = 0; i < data.size(); ++i) {
     digest = Random(digest, data.label(i)).next();
     if (i % divide_up(data.size(), 16) != 0) continue;
@@ -50,7 +50,9 @@ class TrainingRun {
         loss_options_{.class_weights = options.class_weights, .label_smoothing = options.label_smoothing} {
     plan();
     state_.optimizer = options.optimizer ? options.optimizer(model.parameters())
-                                         : std::make_unique<AdamW>(model.parameters(), AdamOptions{.learning_rate = options.learning_rate, .weight_decay = options.weight_decay});
+                                         : std::make_unique<AdamW>(model.parameters(),
+                                                                   AdamOptions{.learning_rate = options.learning_rate,
+                                                                               .weight_decay = options.weight_decay});
     if (!state_.optimizer) fail("Trainer: expected an optimizer, got a null pointer");
     state_.optimizer->follow(options.schedule, epochs_, steps_per_epoch_);
     settings_ = settings();
@@ -165,7 +167,8 @@ class TrainingRun {
     const auto count = static_cast<double>(samples);
     const double per_second = count / (tally.seconds + bar.seconds());
     const std::optional<Score> validation = validate();
-    const EpochResult result{epoch + 1, {tally.loss / count, tally.correct / count}, validation, rate, tally.seconds + bar.seconds()};
+    const EpochResult result{
+        epoch + 1, {tally.loss / count, tally.correct / count}, validation, rate, tally.seconds + bar.seconds()};
     bar.finish(fmt::format("loss {:.4f}  accuracy {:.4f}{}  {:.0f} samples/s", result.train.loss, result.train.accuracy,
                            validation ? fmt::format("  validation {:.4f}", validation->accuracy) : "", per_second));
     tally = {};
@@ -193,7 +196,8 @@ class TrainingRun {
     optimizer.step(context_);
     state_.tally.loss += double{loss} * static_cast<double>(joint.size());
     state_.tally.correct += correct;
-    wants_to_stop_ |= options_.after_step && !options_.after_step({optimizer.steps(), epochs_ * steps_per_epoch_, loss});
+    wants_to_stop_ |=
+        options_.after_step && !options_.after_step({optimizer.steps(), epochs_ * steps_per_epoch_, loss});
     stop_asked_ = ranks_.size() == 1 ? wants_to_stop_ : stops > 0;  // other ranks hear of it with the next step
   }
 
@@ -230,7 +234,8 @@ class TrainingRun {
     History& history = state_.history;
     history.epochs.push_back(result);
     const auto merit = [](const EpochResult& of) { return std::pair(of.validation->accuracy, -of.validation->loss); };
-    if (result.validation && (history.best_epoch == 0 || merit(result) > merit(history.epochs[history.best_epoch - 1]))) {
+    if (result.validation &&
+        (history.best_epoch == 0 || merit(result) > merit(history.epochs[history.best_epoch - 1]))) {
       history.best_epoch = result.epoch;
       state_.best.clear();
       for (const auto& [name, parameter] : model_.state()) state_.best.push_back(parameter.value());
@@ -262,8 +267,8 @@ class TrainingRun {
   }
 
   [[noreturn]] void diverged(const std::string& what) const {
-    fail("training stopped in epoch {}, after {} steps: {}. Try a lower learning rate", state_.history.epochs.size() + 1,
-         state_.optimizer->steps(), what);
+    fail("training stopped in epoch {}, after {} steps: {}. Try a lower learning rate",
+         state_.history.epochs.size() + 1, state_.optimizer->steps(), what);
   }
 
   const TrainOptions& options_;
@@ -293,7 +298,8 @@ class TrainingRun {
 
 Trainer::Trainer(TrainOptions options) : options_(std::move(options)) {
   const auto expect_at_least = [](std::string_view name, auto value, int lowest) {
-    if (!(static_cast<double>(value) >= lowest)) fail("Trainer: expected {} of at least {}, got {}", name, lowest, value);
+    if (!(static_cast<double>(value) >= lowest))
+      fail("Trainer: expected {} of at least {}, got {}", name, lowest, value);
   };
   expect_at_least("epochs", options_.epochs.value_or(1), 1);
   expect_at_least("a batch size", options_.batch_size.value_or(1), 1);

@@ -59,8 +59,8 @@ struct TrainOptions {
 
   /// The share of each class to set aside when no validation data is given. By default 0.1, up to 3000 samples.
   std::optional<double> validation_share = {};
-  Index patience = 0;     ///< stops after this many epochs that were not the best; 0 for never
-  bool keep_best = true;  ///< ends with the weights of the best epoch instead of the last
+  Index patience = 0;      ///< stops after this many epochs that were not the best; 0 for never
+  bool keep_best = true;   ///< ends with the weights of the best epoch instead of the last
   std::uint64_t seed = 0;  ///< of the split, the order, augmentation and dropout
 
   std::filesystem::path checkpoint = {};  ///< written after each epoch and on interruption; also a model file

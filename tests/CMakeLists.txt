@@ -1,27 +1,36 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# One program per file: framework/window_test.cpp is the target and the test `window_test`.
-# Tests in a folder named after an optional target, such as onnx/, link it, or are left out with it.
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-foreach(source ${test_sources})
-  set(optional_target)
-  if(source MATCHES "/(onnx|images|mpi)/")
-    set(optional_target minicnn::${CMAKE_MATCH_1})
-    if(NOT TARGET ${optional_target})
-      continue()
-    endif()
-  endif()
-  get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source})
-  target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PRIVATE minicnn::testing ${optional_target} GTest::gmock_main rapidcheck hwy::hwy OpenMP::OpenMP_CXX)
+# The program NAME_tests, from the files that match the patterns.
+function(minicnn_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_UNPARSED_ARGUMENTS})
+  add_executable(${name}_tests ${sources})
+  target_include_directories(${name}_tests PRIVATE .)
+  target_link_libraries(${name}_tests PRIVATE minicnn::testing GTest::gmock_main ${arg_LINK})
   # The library does the work, and xtensor expressions compile several times faster unoptimised.
-  target_compile_options(${name} PRIVATE -O0)
-  target_compile_definitions(${name} PRIVATE MINICNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  minicnn_warnings(${name})
-  add_test(NAME ${name} COMMAND ${name})
-endforeach()
+  target_compile_options(${name}_tests PRIVATE -O0)
+  target_compile_definitions(${name}_tests PRIVATE MINICNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  minicnn_settings(${name}_tests)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
+  add_test(NAME ${name}_tests COMMAND ${name}_tests)
+endfunction()
+
+minicnn_tests(kernel framework/kernels/*.cpp LINK rapidcheck hwy::hwy)
+minicnn_tests(framework framework/*.cpp framework/data/*.cpp framework/testing/*.cpp framework/training/*.cpp
+              LINK rapidcheck hwy::hwy OpenMP::OpenMP_CXX)
+minicnn_tests(layer layers/*.cpp LINK rapidcheck hwy::hwy)
+minicnn_tests(model models/*.cpp LINK rapidcheck hwy::hwy)
+minicnn_tests(allocation models/allocation/*.cpp)  # replaces operator new
+if(TARGET minicnn::images)
+  minicnn_tests(image framework/data/images/*.cpp LINK minicnn::images)
+endif()
+if(TARGET minicnn::mpi)
+  minicnn_tests(mpi framework/training/mpi/*.cpp LINK minicnn::mpi)
+endif()
+if(TARGET minicnn::onnx)
+  minicnn_tests(onnx models/onnx/*.cpp LINK minicnn::onnx)
+endif()
 
 # Shell scripts test the minicnn command, which they get as their argument, in a folder of their own.
 if(TARGET minicnn_command)

@@ -66,7 +66,8 @@ std::string bench(const nn::Layer& model, const nn::Shape& sample, const BenchOp
   const nn::Shape output = model.output_shape(input);
   const nn::Layout layout = options.layout == "nhwc" ? nn::Layout::channels_last : nn::Layout::row_major;
   nn::Random random(0);
-  nn::Tensor memory[] = {random.normal(input), nn::empty(output), random.normal(output), nn::empty(input)};
+  nn::Tensor memory[] = {random.normal(input), nn::uninitialized(output), random.normal(output),
+                         nn::uninitialized(input)};
   const nn::View x(memory[0].data(), input, layout), y(memory[1].data(), output, layout);
   const nn::View dy(memory[2].data(), output, layout), dx(memory[3].data(), input, layout);
 
@@ -87,7 +88,7 @@ std::string bench(const nn::Layer& model, const nn::Shape& sample, const BenchOp
     nn::fail("expected a model with weights and an output (N, classes, ...) to train, got {} weights and {}",
              model.parameters().size(), output);
   }
-  nn::Labels labels = nn::empty<std::int64_t>(output.without_batch().with(0, output[0]));
+  nn::Labels labels = nn::uninitialized<std::int64_t>(output.without_batch().with(0, output[0]));
   std::generate_n(labels.data(), labels.size(), [&] { return random.below(output[1]); });
   nn::Adam optimizer(model.parameters());
   const auto step = [&] {

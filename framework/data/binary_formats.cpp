@@ -8,13 +8,20 @@ namespace {
 
 ElementType idx_element_type(std::uint8_t code) {
   switch (code) {
-    case 0x08: return ElementType::uint8;
-    case 0x09: return ElementType::int8;
-    case 0x0B: return ElementType::int16;
-    case 0x0C: return ElementType::int32;
-    case 0x0D: return ElementType::float32;
-    case 0x0E: return ElementType::float64;
-    default: fail("expected one of IDX's element types, got code {}", code);
+    case 0x08:
+      return ElementType::uint8;
+    case 0x09:
+      return ElementType::int8;
+    case 0x0B:
+      return ElementType::int16;
+    case 0x0C:
+      return ElementType::int32;
+    case 0x0D:
+      return ElementType::float32;
+    case 0x0E:
+      return ElementType::float64;
+    default:
+      fail("expected one of IDX's element types, got code {}", code);
   }
 }
 
@@ -32,7 +39,8 @@ RawArray parse_idx(detail::Unzipper file) {
   const Index expected = array.byte_count();
   if (expected > detail::Unzipper::kMaxBytes) fail("expected at most 16 GiB of contents, got shape {}", array.shape);
   if (const Index got = file.append(array.bytes, expected + 1); got != expected) {
-    fail("expected {} bytes for shape {}, got {}", expected, array.shape, got < expected ? std::to_string(got) : "more");
+    fail("expected {} bytes for shape {}, got {}", expected, array.shape,
+         got < expected ? std::to_string(got) : "more");
   }
   const Index width = element_size(array.type);
   for (auto at = array.bytes.begin(); width > 1 && at != array.bytes.end(); at += width) std::reverse(at, at + width);

@@ -92,7 +92,8 @@ Subset Subset::with_classes(const Dataset& whole, const std::vector<std::string>
   for (const std::string& name : result.classes_) {
     if (!positions.contains(name)) {
       const std::span shown(classes.data(), std::min<std::size_t>(classes.size(), 20));
-      fail("expected only the classes {}{}, got '{}'", fmt::join(shown, ", "), classes.size() > 20 ? ", ..." : "", name);
+      fail("expected only the classes {}{}, got '{}'", fmt::join(shown, ", "), classes.size() > 20 ? ", ..." : "",
+           name);
     }
     result.renumbered_.push_back(positions.at(name));
   }
@@ -151,7 +152,7 @@ ChannelStatistics channel_statistics(const Dataset& data) {
   const Index samples = std::min<Index>(data.size(), 4096), channels = shape[0], plane = shape.elements_from(1);
   std::vector<double> sums(samples * channels), squares(samples * channels);
   parallel_for(samples, detail::kCostOfSample, [&](Index begin, Index end) {
-    Tensor sample = empty(shape);
+    Tensor sample = uninitialized(shape);
     for (Index i = begin * channels; i < end * channels; ++i) {
       if (i % channels == 0) ordered.read(i / channels * data.size() / samples, sample);
       const float* const values = sample.data() + i % channels * plane;
@@ -182,7 +183,7 @@ void Batch::load(const Dataset& data, std::span<const Index> numbers, const Augm
     fail("augmentation: expected images (C, H, W) and a crop from 0 to below their size, got {} and {}", shape, crop);
   }
   const View all = Output(samples).prepare(shape.with_batch(count), {});
-  if (Shape(labels.shape()) != Shape{count}) labels = empty<std::int64_t>({count});
+  if (Shape(labels.shape()) != Shape{count}) labels = uninitialized<std::int64_t>({count});
   parallel_for(count, detail::kCostOfSample, [&](Index begin, Index end) {
     Scratch scratch;
     for (Index i = begin; i < end; ++i) {

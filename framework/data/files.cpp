@@ -18,7 +18,7 @@ InputFile::InputFile(const fs::path& path) {
   if (error) fail("cannot be read: {}", error.message());
   if (!fs::is_regular_file(status)) fail("expected a file, got a folder, pipe or device");
   file_.reset(std::fopen(path.c_str(), "rbe"));
-  struct stat facts {};
+  struct stat facts{};
   if (!file_ || fstat(fileno(file_.get()), &facts) != 0) {
     fail("cannot be read: {}", std::generic_category().message(errno));
   }

@@ -149,7 +149,8 @@ void fit_image(const Image& image, const Shape& shape, std::uint8_t* planes) {
     for (Index x = 0; x < width; ++x) {
       const auto average = [&](Index c) {
         float sum = 0;
-        for (Index at = columns[x].first; const float weight : columns[x].weights) sum += weight * line[at++ * from + c];
+        for (Index at = columns[x].first; const float weight : columns[x].weights)
+          sum += weight * line[at++ * from + c];
         return sum;
       };
       put_pixel(average, from, channels, plane, planes + y * width + x);
@@ -159,7 +160,7 @@ void fit_image(const Image& image, const Shape& shape, std::uint8_t* planes) {
 
 Tensor load_image(const fs::path& path, const Shape& shape, const ImageDecoder& decoder) {
   expect_image_shape(shape);
-  Tensor sample = empty(shape);
+  Tensor sample = uninitialized(shape);
   read_picture(path, decoder, sample);
   return sample;
 }

@@ -58,7 +58,8 @@ RawArray as_bytes_or_floats(RawArray array) {
   for (std::size_t i = 0; i < pixels.bytes.size(); ++i) {
     float value = 0;
     std::memcpy(&value, &array.bytes[i * sizeof value], sizeof value);
-    if (!std::isfinite(value)) fail("sample {}: expected finite numbers, got {}", i / array.shape.elements_from(1), value);
+    if (!std::isfinite(value))
+      fail("sample {}: expected finite numbers, got {}", i / array.shape.elements_from(1), value);
     pixels.bytes[i] = static_cast<std::uint8_t>(std::clamp(value, 0.0F, 255.0F));
     all_bytes &= static_cast<float>(pixels.bytes[i]) == value;
     past_one |= value > 1;
@@ -161,7 +162,7 @@ std::shared_ptr<const Dataset> open_source(const detail::DataSource& source, con
       classes.push_back(name);
     }
     name_classes(path.parent_path(), classes);
-    Labels labels = empty<std::int64_t>({data.labels.size()});
+    Labels labels = uninitialized<std::int64_t>({data.labels.size()});
     std::ranges::transform(data.labels, labels.data(), [&](const std::string& label) { return numbers.at(label); });
     RawArray samples = as_bytes_or_floats(std::move(data.samples));
     shape_as_images(samples, options.shape);

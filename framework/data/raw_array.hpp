@@ -44,7 +44,7 @@ struct RawArray {
   template <class T = float>
   xt::xarray<T> as() const {
     expect_whole();
-    xt::xarray<T> values = empty<T>(shape);
+    xt::xarray<T> values = uninitialized<T>(shape);
     convert(values.data());
     return values;
   }

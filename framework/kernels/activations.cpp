@@ -45,7 +45,8 @@ HWY_INLINE Vector decay(Vector x, float offset = 0) {
   const Vector n = hn::Sub(biased, rounder);
   const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kBits, biased)));
   const Vector r = hn::NegMulAdd(n, splat(1.42860677e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));  // x - n ln 2
-  const Vector series = hn::MulAdd(polynomial(r, 0.5F, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040), hn::Mul(r, r), r);
+  const Vector series =
+      hn::MulAdd(polynomial(r, 0.5F, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040), hn::Mul(r, r), r);
   return hn::MulAdd(power, series, offset == 0 ? power : hn::Add(power, splat(offset)));
 }
 
@@ -72,7 +73,8 @@ HWY_INLINE Point tanh(Vector x) {
 HWY_INLINE Point normal(Vector x) {
   const Vector bell = decay(hn::Mul(hn::Mul(x, splat(-0.5F)), x));
   const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.3F), splat(1)));
-  const Vector tail = hn::Mul(hn::Mul(bell, t), polynomial(t, 0.119626373F, 0.120798565F, 0.0996361896F, 0.129473552F, -0.0554021671F, 0.208215788F, -0.158281431F, 0.0359330662F));
+  const Vector tail = hn::Mul(hn::Mul(bell, t), polynomial(t, 0.119626373F, 0.120798565F, 0.0996361896F, 0.129473552F,
+                                                           -0.0554021671F, 0.208215788F, -0.158281431F, 0.0359330662F));
   return {hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)),
           hn::Mul(bell, splat(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>))};
 }

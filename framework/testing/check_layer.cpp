@@ -57,7 +57,8 @@ class Checks {
         if (std::isfinite(got.data()[i])) continue;
         const std::string element = element_name(name, got.shape(), i);
         if (std::isfinite(other.data()[i])) {
-          fail("{} is {} in a buffer that held NaN, but {} in one that held 1", element, got.data()[i], other.data()[i]);
+          fail("{} is {} in a buffer that held NaN, but {} in one that held 1", element, got.data()[i],
+               other.data()[i]);
         }
         fail("{} is {}; if the inputs are outside the layer's domain, set .low and .high", element, got.data()[i]);
       }
@@ -107,7 +108,8 @@ class Checks {
     Context context({.seed = 0});
     Trial(layer_, example_).run(context);
     for (const auto& [name, weight] : trainable_weights(original_)) {
-      if (context.pending_gradient(weight)) fail("a clone trains the original's {}: fetch it with parameter(name)", name);
+      if (context.pending_gradient(weight))
+        fail("a clone trains the original's {}: fetch it with parameter(name)", name);
     }
   }
 
@@ -126,7 +128,8 @@ class Checks {
     Results joined = whole;
     for (Index n = 0; n < input[0]; ++n) {
       expect_same_shape(output.with(0, 1), layer_->output_shape(input.with(0, 1)));
-      const Example one{to_tensor(ConstView(example_.x).samples(n, 1)), to_tensor(ConstView(example_.dy).samples(n, 1))};
+      const Example one{to_tensor(ConstView(example_.x).samples(n, 1)),
+                        to_tensor(ConstView(example_.dy).samples(n, 1))};
       const Results alone = Trial(layer_, one).run(false);
       for (const std::size_t i : {0, 1}) copy(alone[i].values, View(joined[i].values).samples(n, 1));
     }
@@ -261,7 +264,8 @@ class Checks {
     std::vector<Index> order(values.size());
     std::iota(order.begin(), order.end(), 0);
     if (std::ssize(order) > options_.most_elements) {
-      for (Index i = 0; i < options_.most_elements; ++i) std::swap(order[i], order[i + random_.below(std::ssize(order) - i)]);
+      for (Index i = 0; i < options_.most_elements; ++i)
+        std::swap(order[i], order[i + random_.below(std::ssize(order) - i)]);
       order.resize(options_.most_elements);
     }
     Context context({.training = training, .seed = 0});

@@ -8,7 +8,7 @@ namespace minicnn::testing {
 namespace {
 
 Exact zeros(const Shape& shape) {
-  Exact result = empty<double>(shape);
+  Exact result = uninitialized<double>(shape);
   std::fill_n(result.data(), result.size(), 0.0);
   return result;
 }
@@ -152,7 +152,7 @@ reference::Gradients reference::conv_2d_gradients(const Exact& x, const Exact& w
 
 Indices reference::argmax_2d(const Exact& x, const Sweep& sweep) {
   const Shape shape = x.shape();
-  Indices best = empty<std::int64_t>({shape[0], shape[1], sweep.rows.output, sweep.columns.output});
+  Indices best = uninitialized<std::int64_t>({shape[0], shape[1], sweep.rows.output, sweep.columns.output});
   std::fill_n(best.data(), best.size(), -1);
   for_each_cell(shape[0] * shape[1], sweep, false, [&](Index i, Index o, double) {
     std::int64_t& winner = best.data()[o];

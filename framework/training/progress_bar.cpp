@@ -30,7 +30,8 @@ void ProgressBar::update(Index done, double loss) {
   winsize window{};  // a line that wraps could not be redrawn
   const Index columns = ioctl(fileno(out_), TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
   const Index cells = std::clamp<Index>(columns - std::ssize(title_) - 52, 0, 30);
-  const std::string line = fmt::format("{} [{:<{}}] {}", title_, std::string(cells * done / total_, '='), cells, figures);
+  const std::string line =
+      fmt::format("{} [{:<{}}] {}", title_, std::string(cells * done / total_, '='), cells, figures);
   print(fmt::format("\r{}\x1B[K", line.substr(0, columns - 1)));
   drawn_ = true;
 }

@@ -11,8 +11,9 @@ namespace {
 // Numbers in the shortest form that reads back to the same bits: a line for the run, and one for each epoch.
 std::string progress_text(const TrainingState& state) {
   const History& history = state.history;
-  std::string text = fmt::format("{} {} {} {} {}\n", history.best_epoch, int{history.ending == History::Ending::stopped_early},
-                                 state.tally.loss, state.tally.correct, state.tally.seconds);
+  std::string text =
+      fmt::format("{} {} {} {} {}\n", history.best_epoch, int{history.ending == History::Ending::stopped_early},
+                  state.tally.loss, state.tally.correct, state.tally.seconds);
   for (const EpochResult& epoch : history.epochs) {
     const Score validation = epoch.validation.value_or(Score{0, -1});
     text += fmt::format("{} {} {} {} {} {}\n", epoch.train.loss, epoch.train.accuracy, validation.loss,
@@ -26,7 +27,8 @@ void parse_progress(const std::string& text, TrainingState& state) {
   in.imbue(std::locale::classic());
   History& history = state.history;
   bool stopped = false;
-  const bool began{in >> history.best_epoch >> stopped >> state.tally.loss >> state.tally.correct >> state.tally.seconds};
+  const bool began{in >> history.best_epoch >> stopped >> state.tally.loss >> state.tally.correct >>
+                   state.tally.seconds};
   history.ending = stopped ? History::Ending::stopped_early : History::Ending::finished;
   EpochResult epoch;
   for (Score validation; in >> epoch.train.loss >> epoch.train.accuracy >> validation.loss >> validation.accuracy >>

@@ -56,7 +56,7 @@ struct Site {
   }
   Name scalar(float value) const { return constant(RawArray::of(filled({}, value))); }
   Name integers(const Integers& values) const {
-    Labels array = empty<std::int64_t>({values.size()});
+    Labels array = uninitialized<std::int64_t>({values.size()});
     std::ranges::copy(values, array.data());
     return constant(RawArray::of_integers(array));
   }

@@ -82,7 +82,7 @@ TEST(Layer, AFailedForwardPassLeavesNothingForBackward) {
 
 TEST(Layer, TheCallersBufferMustFitAndBeApart) {
   Tensor x = counting({1, 1, 2, 2});
-  Tensor wrong = empty({1, 1, 3, 3});
+  Tensor wrong = uninitialized({1, 1, 3, 3});
   EXPECT_ERROR(ReLU()(x, View(wrong)), "expected a buffer of shape (1, 1, 2, 2)");
   EXPECT_ERROR(MaxPool2D(2)(x, x), "overlaps");
   EXPECT_EQ(x, counting({1, 1, 2, 2}));
@@ -90,7 +90,7 @@ TEST(Layer, TheCallersBufferMustFitAndBeApart) {
 
 TEST(Layer, TakesAndGivesChannelsLastArrays) {
   const Tensor pixels = counting({1, 2, 2, 3});  // (N, H, W, C)
-  Tensor pooled = empty({1, 1, 2, 3});
+  Tensor pooled = uninitialized({1, 1, 2, 3});
   MaxPool2D({.kernel = {2, 1}})(channels_last(pixels), channels_last(pooled));
   EXPECT_THAT(flat(pooled), ElementsAre(7, 8, 9, 10, 11, 12));
 }

@@ -23,7 +23,7 @@ std::vector<float> train_briefly(std::string_view name, Index batch) {
   manual_seed(1);
   const Sequential model = network(name, {3, 33, 36}, 4);
   const Tensor x = Random(2).normal({batch, 3, 33, 36});
-  Labels labels = empty<std::int64_t>({batch});
+  Labels labels = uninitialized<std::int64_t>({batch});
   for (Index i = 0; i < batch; ++i) labels(i) = i % 4;
   Adam optimizer(model.parameters());
   Context context;

@@ -92,8 +92,8 @@ TEST(Softmax, TakesLargeMaskedAndNanLogits) {
       const auto nan = IsNan();
       EXPECT_THAT(flat(along(Softmax(axis))),
                   ElementsAre(0.5F, 0.5F, 0, 0, 0.5F, 0.5F, nan, nan, nan, nan, nan, nan, 0, 1, 0));
-      EXPECT_THAT(flat(along(LogSoftmax(axis))),
-                  ElementsAre(half, half, -2e30F, -kInfinity, half, half, nan, nan, nan, nan, nan, nan, -1000, 0, -200));
+      EXPECT_THAT(flat(along(LogSoftmax(axis))), ElementsAre(half, half, -2e30F, -kInfinity, half, half, nan, nan, nan,
+                                                             nan, nan, nan, -1000, 0, -200));
     }
   });
 }
@@ -133,10 +133,16 @@ TEST(Dropout, DropsItsShareIndependentlyAndBackwardUsesTheSameMask) {
 
 // Wide enough for whole vectors and a rest, and large enough to be shared out among threads.
 TEST(Layers, PassTheKitOnLargeInputs) {
-  const Sequential layers{GELU(), Softmax(), LogSoftmax(-1), Dropout(), Upsample2D(2), Upsample2D({1, 3}),
+  const Sequential layers{GELU(),
+                          Softmax(),
+                          LogSoftmax(-1),
+                          Dropout(),
+                          Upsample2D(2),
+                          Upsample2D({1, 3}),
                           PoolUnpool2D({.kernel = 3, .stride = 2}, Conv2D(19, 19, 1)),
                           Sliding2D({.kernel = 2, .stride = 2}, Linear(76, 3))};
-  for (const NamedLayer& each : layers.children()) MINICNN_EXPECT_LAYER(*each.layer, {2, 19, 26, 35}, {.most_elements = 4});
+  for (const NamedLayer& each : layers.children())
+    MINICNN_EXPECT_LAYER(*each.layer, {2, 19, 26, 35}, {.most_elements = 4});
 }
 
 float median(std::span<float> window) {
@@ -251,7 +257,8 @@ TEST(Layers1D, HavePyTorchsShapesAndTakeOneSequence) {
   conv.weight().set(Tensor{{{1, 10}}});
   EXPECT_THAT(flat(conv(counting({1, 4}))), ElementsAre(21, 32, 43, 4));
   EXPECT_EQ(conv.output_shape({1, 4}), Shape(1, 4));
-  EXPECT_EQ(Conv1D(2, 4, {.kernel = 3, .stride = 2, .padding = 1}).describe(), "Conv1D 2 -> 4, kernel 3, stride 2, padding 1");
+  EXPECT_EQ(Conv1D(2, 4, {.kernel = 3, .stride = 2, .padding = 1}).describe(),
+            "Conv1D 2 -> 4, kernel 3, stride 2, padding 1");
 
   const MaxPool1D pool({.kernel = 2, .padding = {0, 1}});
   Context context;
@@ -280,7 +287,8 @@ TEST(Layers, RefuseBadOptionsAndShapes) {
   EXPECT_ERROR(Conv1D(3, 4, {.kernel = 3, .groups = 2}), "Conv1D: expected groups");
   EXPECT_ERROR(MaxPool1D(0), "MaxPool1D: expected a kernel of at least 1");
   EXPECT_ERROR(Sliding2D({.kernel = 2}, Linear(5, 1)).output_shape(kImages), "layer layer (Linear 5 -> 1)");
-  EXPECT_ERROR(PoolUnpool2D(2, Conv2D(3, 4, 1)).output_shape(kImages), "keeps the pooled shape (2, 3, 3, 4), got (2, 4,");
+  EXPECT_ERROR(PoolUnpool2D(2, Conv2D(3, 4, 1)).output_shape(kImages),
+               "keeps the pooled shape (2, 3, 3, 4), got (2, 4,");
   EXPECT_ERROR(Pool2D({.kernel = 2}, median).config(), "holds a function");
 }
 

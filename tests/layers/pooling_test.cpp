@@ -134,7 +134,7 @@ TEST(Pooling, BadInputNamesTheLayerWhatArrivedAndWhatWasExpected) {
   EXPECT_ERROR(max_pool_2d(counting({1, 2, 2}), {.kernel = 2, .stride = 1, .padding = 1, .dilation = 3}),
                "only padding");
   EXPECT_ERROR(AvgPool2D({.kernel = 2, .padding = 2})(counting({1, 4, 4})), "only padding");
-  EXPECT_ERROR(MaxPool2D(1)(empty({0, 1, 2, 2})), "expected at least one element");
+  EXPECT_ERROR(MaxPool2D(1)(uninitialized({0, 1, 2, 2})), "expected at least one element");
   EXPECT_ERROR(MaxPool2D(1).output_shape({1, 1, 1 << 16, 1 << 16}), "fewer than 2^31 cells");
 }
 

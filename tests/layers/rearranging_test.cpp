@@ -61,13 +61,13 @@ TEST(Normalize, IsRightInBothLayoutsAroundTheVectorWidth) {
 }
 
 TEST(Rearranging, RefusesWhatDoesNotFit) {
-  EXPECT_ERROR(Reshape({4, -1})(empty({2, 6})), "Reshape to (4, -1): expected a batch of samples that fill");
+  EXPECT_ERROR(Reshape({4, -1})(uninitialized({2, 6})), "Reshape to (4, -1): expected a batch of samples that fill");
   EXPECT_ERROR(Reshape({-1, -1}), "one -1");
   EXPECT_ERROR(Permute({0, 1, 1}), "each axis from 0 on once");
-  EXPECT_ERROR(Pad({3, 0}, {.mode = PadMode::reflect})(empty({1, 3})), "larger than the padding");
-  EXPECT_ERROR(Pad({-2, -1})(empty({1, 3})), "cells left");
+  EXPECT_ERROR(Pad({3, 0}, {.mode = PadMode::reflect})(uninitialized({1, 3})), "larger than the padding");
+  EXPECT_ERROR(Pad({-2, -1})(uninitialized({1, 3})), "cells left");
   EXPECT_ERROR(Normalize({0}, {0}), "other than 0");
-  EXPECT_ERROR(ScaleShift({3})(empty({1, 2, 3})), "(3) from axis 1");
+  EXPECT_ERROR(ScaleShift({3})(uninitialized({1, 2, 3})), "(3) from axis 1");
 }
 
 }  // namespace

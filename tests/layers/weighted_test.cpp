@@ -133,13 +133,14 @@ TEST(Weighted, BadInputNamesTheLayerWhatArrivedAndWhatWasExpected) {
   EXPECT_ERROR(Conv2D(6, 8, {.kernel = 3, .groups = 4}), "Conv2D: expected groups that divide 6 and 8 channels, got 4");
   EXPECT_ERROR(Conv2D(0, 8, 3), "Conv2D: expected at least 1 channel");
   EXPECT_ERROR(Conv2D(1, 8, {.kernel = 3, .stride = 0}), "Conv2D: expected a stride of at least 1");
-  EXPECT_ERROR(Conv2D(2, 8, 3)(empty({1, 3, 8, 8})), "Conv2D 2 -> 8, 3x3: expected 2 channels, got (1, 3, 8, 8)");
-  EXPECT_ERROR(Conv2D(1, 8, 5)(empty({1, 4, 8})), "expected an input that holds a window of 5x5");
+  EXPECT_ERROR(Conv2D(2, 8, 3)(uninitialized({1, 3, 8, 8})),
+               "Conv2D 2 -> 8, 3x3: expected 2 channels, got (1, 3, 8, 8)");
+  EXPECT_ERROR(Conv2D(1, 8, 5)(uninitialized({1, 4, 8})), "expected an input that holds a window of 5x5");
   EXPECT_ERROR(Conv2D(Index{1} << 40, Index{1} << 40, 3), "at most 2^40 elements");
   EXPECT_ERROR(ConvTranspose2D(1, 1, {.kernel = 2, .output_padding = 1}), "expected an output padding");
-  EXPECT_ERROR(Linear(3, 2)(empty({5, 4})), "Linear 3 -> 2: expected 3 features, got (5, 4)");
-  EXPECT_ERROR(Linear(3, 2).weight().set(empty({3, 2})), "expected values of shape (2, 3), got (3, 2)");
-  EXPECT_ERROR(BatchNorm(3).forward(empty({1, 3, 1, 1}), context), "expected more than 1 value per channel");
+  EXPECT_ERROR(Linear(3, 2)(uninitialized({5, 4})), "Linear 3 -> 2: expected 3 features, got (5, 4)");
+  EXPECT_ERROR(Linear(3, 2).weight().set(uninitialized({3, 2})), "expected values of shape (2, 3), got (3, 2)");
+  EXPECT_ERROR(BatchNorm(3).forward(uninitialized({1, 3, 1, 1}), context), "expected more than 1 value per channel");
 }
 
 }  // namespace

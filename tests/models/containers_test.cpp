@@ -19,8 +19,9 @@ TEST(Sequential, AnErrorNamesThePositionAndTheLayerBefore) {
   EXPECT_ERROR(model.output_shape({64, 1, 14, 14}),
                "layer 4 (Linear 3136 -> 128): expected 3136 features, got (64, 2304) from layer 3 (Flatten)");
   const Sequential nested{ReLU(), Residual(Sequential{Conv2D(3, 3, 1)})};
-  EXPECT_ERROR(nested(empty({1, 2, 4, 4})), "layer 1.body.0 (Conv2D 3 -> 3, 1x1): expected 3 channels");
-  EXPECT_ERROR(Predictor(nested)(empty({1, 2, 4, 4})), "layer 1.body.0 (Conv2D 3 -> 3, 1x1): expected 3 channels");
+  EXPECT_ERROR(nested(uninitialized({1, 2, 4, 4})), "layer 1.body.0 (Conv2D 3 -> 3, 1x1): expected 3 channels");
+  EXPECT_ERROR(Predictor(nested)(uninitialized({1, 2, 4, 4})),
+               "layer 1.body.0 (Conv2D 3 -> 3, 1x1): expected 3 channels");
 }
 
 TEST(Sequential, AddsTheBatchAxisOnceAtItsEntry) {

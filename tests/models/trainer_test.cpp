@@ -10,10 +10,10 @@
 namespace minicnn {
 namespace {
 
-using testing::numbers_of;
-using testing::stripes;
 using ::testing::HasSubstr;
 using ::testing::Not;
+using testing::numbers_of;
+using testing::stripes;
 
 Sequential small_model() {
   manual_seed(3);
@@ -82,7 +82,8 @@ TEST_F(Training, ResumesAfterAnyStepWithTheSameBitsAtAnyThreadCount) {
     const History history = Trainer(broken).fit(resumed, data);
     EXPECT_EQ(history.ending, History::Ending::finished);
     EXPECT_EQ(numbers_of(resumed), numbers_of(unbroken));
-    for (int epoch = 0; epoch < 3; ++epoch) EXPECT_EQ(history.epochs.at(epoch).train.loss, expected.epochs[epoch].train.loss);
+    for (int epoch = 0; epoch < 3; ++epoch)
+      EXPECT_EQ(history.epochs.at(epoch).train.loss, expected.epochs[epoch].train.loss);
   }
   set_threads(1);
 }
@@ -150,7 +151,8 @@ TEST_F(Training, SeesEachSampleOnceAnEpochAndNeverOneAlone) {
       std::ranges::fill(counted.reads, 0);
       return true;
     };
-    Trainer({.epochs = 2, .batch_size = 16, .validation_share = 0, .log = nullptr, .after_epoch = check}).fit(small_model(), counted);
+    Trainer({.epochs = 2, .batch_size = 16, .validation_share = 0, .log = nullptr, .after_epoch = check})
+        .fit(small_model(), counted);
   }
 }
 
@@ -166,8 +168,11 @@ TEST_F(Training, RefusesWhatCannotWorkBeforeItStarts) {
 }
 
 TEST(Classifier, GetsANewHeadOnlyForOtherClasses) {
-  const ModelFile trained{{Sequential{Flatten(), Linear(64, 5), Linear(5, 3), Softmax()}}, {{1, 8, 8}, {"a", "b", "c"}}};
-  const auto shares = [&](const ModelFile& adapted, int i) { return adapted.model.parameters()[i] == trained.model.parameters()[i]; };
+  const ModelFile trained{{Sequential{Flatten(), Linear(64, 5), Linear(5, 3), Softmax()}},
+                          {{1, 8, 8}, {"a", "b", "c"}}};
+  const auto shares = [&](const ModelFile& adapted, int i) {
+    return adapted.model.parameters()[i] == trained.model.parameters()[i];
+  };
   const ModelFile reordered = adapt_classifier(trained, stripes(3, {"c", "a", "b"}));
   EXPECT_TRUE(shares(reordered, 2));
   EXPECT_EQ(reordered.info, trained.info);
@@ -183,8 +188,9 @@ TEST(Evaluation, MatchesClassesByNameAndScoresEach) {
   const Evaluation result = evaluate(ModelFile{{Identity()}, {{2}, {"a", "b"}}}, data);
   EXPECT_EQ(result.accuracy(), 0.75);
   EXPECT_NEAR(result.loss, std::log(1 + std::exp(1)) - 0.75, 1e-6);
-  EXPECT_EQ(classes_csv(result), "class,samples,precision,recall,f1\n\"a\",2,0.666667,1.000000,0.800000\n"
-                                 "\"b\",2,1.000000,0.500000,0.666667\n");
+  EXPECT_EQ(classes_csv(result),
+            "class,samples,precision,recall,f1\n\"a\",2,0.666667,1.000000,0.800000\n"
+            "\"b\",2,1.000000,0.500000,0.666667\n");
   EXPECT_EQ(evaluate(ModelFile{{Identity()}}, ArrayDataset(Tensor{{0, 1}}, {0}, {"1"})).accuracy(), 1);
 }
 

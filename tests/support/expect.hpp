@@ -16,7 +16,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// A tensor of `shape` that counts up from `first` in row order.
 inline minicnn::Tensor counting(const minicnn::Shape& shape, float first = 1) {
-  minicnn::Tensor tensor = minicnn::empty(shape);
+  minicnn::Tensor tensor = minicnn::uninitialized(shape);
   for (float& value : minicnn::View(tensor)) value = first++;
   return tensor;
 }

@@ -23,7 +23,7 @@ void add_inference(const std::string& name, const Workload& work, const Shape& i
   add(name, [=] {
     const Predictor predictor(*work.make());
     const Shape output = predictor.output_shape(input);
-    return [=, x = noise(input), y = empty(output)]() mutable {
+    return [=, x = noise(input), y = uninitialized(output)]() mutable {
       predictor(ConstView(x.data(), input, layout), View(y.data(), output, layout));
     };
   });
@@ -33,7 +33,7 @@ void add_backward(const std::string& name, const Workload& work, Layout layout) 
   add(name, [=] {
     const AnyLayer layer = work.make();
     const Shape output = layer->output_shape(work.input);
-    return [=, x = noise(work.input), dx = empty(work.input), y = empty(output), dy = noise(output),
+    return [=, x = noise(work.input), dx = uninitialized(work.input), y = uninitialized(output), dy = noise(output),
             context = Context()]() mutable {
       const auto laid = [=](Tensor& tensor) { return View(tensor.data(), tensor.shape(), layout); };
       layer->forward(laid(x), laid(y), context);
@@ -70,7 +70,7 @@ void add_pooling_functions(const std::string& type) {
       const auto add_function = [&, k = kernel, s = stride](const std::string& function, auto pool) {
         add(function + "/" + type + "/" + std::to_string(shape[1]) + "/k" + std::to_string(k) + "s" + std::to_string(s),
             [=] {
-              xt::xarray<T> x = empty<T>(shape);
+              xt::xarray<T> x = uninitialized<T>(shape);
               Random random(1);
               for (T& value : x.storage()) value = static_cast<T>(random.below(256));
               return [=] { pool(x, k, s); };

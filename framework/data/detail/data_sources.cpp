@@ -84,7 +84,8 @@ Sources sources_in_files(const std::vector<fs::path>& files) {
   std::map<DataForm, std::map<DataPart, std::vector<fs::path>>> found;
   for (const fs::path& file : files) {
     const NameWords name(file);
-    const bool also_unpacked = file.extension() == ".gz" && std::ranges::count(files, fs::path(file).replace_extension()) > 0;
+    const bool also_unpacked =
+        file.extension() == ".gz" && std::ranges::count(files, fs::path(file).replace_extension()) > 0;
     if (name.form() && !name.holds_labels() && !also_unpacked) found[*name.form()][name.part()].push_back(file);
   }
   if (found.empty()) return {};
@@ -93,7 +94,8 @@ Sources sources_in_files(const std::vector<fs::path>& files) {
   Sources sources;
   for (const auto& [part, paths] : parts) {
     if (paths.size() > 1 && form != DataForm::cifar) {
-      fail("expected one file for each part of the data, got {} and {}: name one", paths[0].string(), paths[1].string());
+      fail("expected one file for each part of the data, got {} and {}: name one", paths[0].string(),
+           paths[1].string());
     }
     sources.emplace(part, form == DataForm::cifar ? DataSource{form, paths} : source_of_file(paths[0]));
   }

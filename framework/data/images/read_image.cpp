@@ -128,7 +128,8 @@ class JpegReader {
     read(enough);
     if (result_.image.channels == 4) {  // CMYK, which Adobe's programs store inverted
       const int flip = jpeg_.saw_Adobe_marker != 0 ? 0 : 255;
-      merge_last_channel(result_.image, [&](int ink, int black) { return ((ink ^ flip) * (black ^ flip) + 127) / 255; });
+      merge_last_channel(result_.image,
+                         [&](int ink, int black) { return ((ink ^ flip) * (black ^ flip) + 127) / 255; });
     }
     return std::move(result_);
   }
@@ -144,7 +145,8 @@ class JpegReader {
   // A warning means that pixels were made up, except for the quirks in the headers and padding that cameras write.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
-    const bool padding = code == JWRN_EXTRANEOUS_DATA && (owner(jpeg).jpeg_.input_scan_number == 0 || jpeg->err->msg_parm.i[0] < 16);
+    const bool padding =
+        code == JWRN_EXTRANEOUS_DATA && (owner(jpeg).jpeg_.input_scan_number == 0 || jpeg->err->msg_parm.i[0] < 16);
     const bool quirk = code == JWRN_NOT_SEQUENTIAL || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM;
     if (level < 0 && !padding && !quirk) on_error(jpeg);
   }

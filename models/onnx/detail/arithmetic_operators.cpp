@@ -212,11 +212,11 @@ std::span<const Operator> arithmetic_operators() { return kArithmeticOperators; 
 RawArray constant_of(const xt::xarray<double>& values, bool floating) {
   const std::span numbers(values.data(), values.size());
   if (floating) {
-    Tensor floats = empty<float>(values.shape());  // without the type, lookup would find std::empty
+    Tensor floats = uninitialized(values.shape());
     std::ranges::transform(numbers, floats.data(), [](double value) { return static_cast<float>(value); });
     return RawArray::of(floats);
   }
-  Labels integers = empty<std::int64_t>(values.shape());
+  Labels integers = uninitialized<std::int64_t>(values.shape());
   std::ranges::transform(numbers, integers.data(), [](double value) {
     if (!(std::abs(value) <= 0x1p53)) fail("expected integers of at most 2^53 in arithmetic, got {}", value);
     return static_cast<std::int64_t>(value);

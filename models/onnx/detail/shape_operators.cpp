@@ -241,7 +241,7 @@ Value concat_node(const Call& call) {
 }
 
 RawArray integer_constant(const Integers& values, const Shape& shape) {
-  Labels array = empty<std::int64_t>(shape);
+  Labels array = uninitialized<std::int64_t>(shape);
   std::ranges::copy(values, array.data());
   return RawArray::of_integers(array);
 }

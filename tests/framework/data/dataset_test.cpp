@@ -19,7 +19,7 @@ using ::testing::Pointwise;
 // Each sample as its class's name and its pixels from 0 to 255: "cat 1 2 3 4; dog 5 6 7 8; ".
 std::string contents(const Dataset& data) {
   std::string text;
-  Tensor sample = empty(data.sample_shape());
+  Tensor sample = uninitialized(data.sample_shape());
   for (Index i = 0; i < data.size(); ++i) {
     data.read(i, sample);
     text += data.classes().at(data.label(i));
@@ -32,9 +32,9 @@ std::string contents(const Dataset& data) {
 TEST(ArrayDataset, ScalesBytesOfAnyCountOnEveryTarget) {
   testing::on_every_target([] {
     for (Index count = 1; count < 40; ++count) {
-      xt::xarray<std::uint8_t> bytes = empty<std::uint8_t>({1, count});
+      xt::xarray<std::uint8_t> bytes = uninitialized<std::uint8_t>({1, count});
       std::iota(bytes.data(), bytes.data() + count, 256 - count);
-      Tensor sample = empty({count});
+      Tensor sample = uninitialized({count});
       ArrayDataset(bytes, {0}).read(0, sample);
       for (Index i = 0; i < count; ++i) EXPECT_FLOAT_EQ(sample.data()[i], static_cast<float>(256 - count + i) / 255);
       EXPECT_EQ(sample.data()[count - 1], 1);
@@ -51,7 +51,7 @@ TEST(ArrayDataset, RefusesLabelsThatDoNotFit) {
 }
 
 TEST(Split, SharesOutEachClassAndKeepsItsLastSample) {
-  Labels labels = empty<std::int64_t>({31});
+  Labels labels = uninitialized<std::int64_t>({31});
   for (Index i = 0; i < 31; ++i) labels.data()[i] = i == 30 ? 2 : i % 3 / 2;
   const ArrayDataset data(counting({31, 1}), labels);
   const auto [train, validation] = split_off_validation(data, 0.6, 5);

@@ -29,7 +29,7 @@ Tensor pick_values(const Shape& shape) {
   Random random(pick(0, 999));
   const Index special = pick({0, 0, 2, 50, 95});
   const float odd[] = {-kInfinity, special == 95 ? -kInfinity : kNan, special == 95 ? -kInfinity : kInfinity};
-  Tensor x = empty(shape);
+  Tensor x = uninitialized(shape);
   for (float& value : View(x)) {
     value = random.below(100) < special ? odd[random.below(3)] : static_cast<float>(random.below(9) - 6);
   }
@@ -98,7 +98,7 @@ void check_functions() {
     const T choices[] = {std::is_floating_point_v<T> || sizeof(T) > 4 ? T{0} : std::numeric_limits<T>::lowest(), T{1},
                          T{100}, static_cast<T>(sizeof(T) > 4 ? 127 : std::numeric_limits<T>::max())};
     Random random(pick(0, 99));
-    xt::xarray<T> x = empty<T>(input);
+    xt::xarray<T> x = uninitialized<T>(input);
     for (T& value : x.storage()) value = choices[random.below(4)];
 
     const Sweep sweep = MaxPool2D(window).sweep(input);

@@ -79,7 +79,8 @@ class PlantedPool : public LayerOf<PlantedPool> {
   void compute_gradients(const Backward& pass, Record& record) const override {
     const Index width = pass.y.shape()[-1];
     const Index* const argmax = has(Bug::argmax_in_a_member) ? argmax_.data() : record.kept<Index>(0);
-    const float scale = has(Bug::gain_left_out_of_dx) ? 1 : gain().data()[0] * (has(Bug::slightly_wrong_dx) ? 1.01F : 1);
+    const float scale =
+        has(Bug::gain_left_out_of_dx) ? 1 : gain().data()[0] * (has(Bug::slightly_wrong_dx) ? 1.01F : 1);
     if (!has(Bug::dx_not_cleared)) std::ranges::fill(pass.dx, 0.0F);
     float sum = 0;
     float earlier = 0;
@@ -137,7 +138,8 @@ TEST(Kit, CatchesEachPlantedBug) {
   };
   for (const auto& [bug, check, message] : planted) {
     std::string pattern;
-    for (const char c : std::string_view(message)) pattern += c == '#' ? "[-+.e0-9]+" : c == '@' ? "\\[[0-9, ]+\\]" : std::string{c};
+    for (const char c : std::string_view(message))
+      pattern += c == '#' ? "[-+.e0-9]+" : c == '@' ? "\\[[0-9, ]+\\]" : std::string{c};
     const Report report = check_layer(PlantedPool(bug), kInput);
     ASSERT_FALSE(report) << message;
     EXPECT_EQ(report.failures[0].check, check) << report;
@@ -146,7 +148,8 @@ TEST(Kit, CatchesEachPlantedBug) {
 }
 
 TEST(Kit, FailsTheGoogleTestThatUsesIt) {
-  EXPECT_NONFATAL_FAILURE(MINICNN_EXPECT_LAYER(PlantedPool(Bug::overlap_assigned), {2, 3, 4, 5}), "input gradient: dx[");
+  EXPECT_NONFATAL_FAILURE(MINICNN_EXPECT_LAYER(PlantedPool(Bug::overlap_assigned), {2, 3, 4, 5}),
+                          "input gradient: dx[");
 }
 
 TEST(Kit, ReportsAnInputThatDoesNotFitOrLeavesTheDomain) {
@@ -160,8 +163,15 @@ TEST(Kit, ReportsAnInputThatDoesNotFitOrLeavesTheDomain) {
 
 // Hundreds of kinks lie within the first step of any weight here.
 Sequential kinked(AnyLayer last) {
-  return {Conv2D(2, 6, {.kernel = 3, .padding = 1}), BatchNorm(6), ReLU(), MaxPool2D(3, 1), Dropout(0.2F),
-          Conv2D(6, 4, 3), LeakyReLU(0.2F), GlobalMaxPool2D(), std::move(last)};
+  return {Conv2D(2, 6, {.kernel = 3, .padding = 1}),
+          BatchNorm(6),
+          ReLU(),
+          MaxPool2D(3, 1),
+          Dropout(0.2F),
+          Conv2D(6, 4, 3),
+          LeakyReLU(0.2F),
+          GlobalMaxPool2D(),
+          std::move(last)};
 }
 
 TEST(Kit, RaisesNoFalseAlarmAtKinksAndStillSeesThroughThem) {

@@ -23,7 +23,8 @@ const Tensor& pytorch(const std::string& name) {
       Shape shape;
       for (Index size = 0; rank-- > 0 && file >> size;) shape.push_back(size);
       double number = 0;
-      for (float& value : View(all[key] = empty(shape))) value = file >> number ? static_cast<float>(number) : kNan;
+      for (float& value : View(all[key] = uninitialized(shape)))
+        value = file >> number ? static_cast<float>(number) : kNan;
     }
     return all;
   }();
@@ -44,7 +45,7 @@ void expect_pytorch(const Loss& loss, const std::string& name) {
 }
 
 Labels labels_of(const std::string& name) {
-  Labels labels = empty<std::int64_t>(pytorch(name).shape());
+  Labels labels = uninitialized<std::int64_t>(pytorch(name).shape());
   std::ranges::transform(ConstView(pytorch(name)), labels.data(), [](float x) { return std::lround(x); });
   return labels;
 }
@@ -199,7 +200,7 @@ TEST(Training, GivesTheSameBitsAtAnyThreadCount) {
     manual_seed(1);
     const Linear model(33, 2001);
     const Tensor x = Random(2).normal({300, 33});
-    Labels labels = empty<std::int64_t>({300});
+    Labels labels = uninitialized<std::int64_t>({300});
     std::iota(labels.data(), labels.data() + 300, 0);
     AdamW optimizer(model.parameters());
     Context context;

@@ -31,7 +31,8 @@ TEST(Pictures, OfEveryKindGiveTheSamePixels) {
   for (const auto* name : {"palette.png", "16_bit.png", "transparent.png", "turned_6.png"}) {
     EXPECT_EQ(pixels(picture(name)), colour) << name;
   }
-  for (const auto* name : {"progressive.jpg", "cmyk.jpg"}) EXPECT_THAT(pixels(picture(name)), within_levels(2, colour)) << name;
+  for (const auto* name : {"progressive.jpg", "cmyk.jpg"})
+    EXPECT_THAT(pixels(picture(name)), within_levels(2, colour)) << name;
   for (const auto* name : {"grey_alpha.png", "grey.jpg"}) EXPECT_EQ(pixels(picture(name)), grey) << name;
   EXPECT_EQ(pixels(picture("colour.png"), {1, 24, 16}), pixels(picture("grey.png"), {1, 24, 16}));
 }
@@ -46,7 +47,8 @@ TEST(Pictures, AreTurnedUpright) {
 
 TEST(Pictures, AreResizedAsPillowDoes) {
   EXPECT_THAT(pixels(picture("colour.png"), {3, 10, 7}), within_levels(1, pixels(picture("shrunk.png"), {3, 10, 7})));
-  EXPECT_THAT(pixels(picture("colour.png"), {3, 29, 21}), within_levels(1, pixels(picture("stretched.png"), {3, 29, 21})));
+  EXPECT_THAT(pixels(picture("colour.png"), {3, 29, 21}),
+              within_levels(1, pixels(picture("stretched.png"), {3, 29, 21})));
 }
 
 class PictureFiles : public testing::InScratchFolder {

@@ -33,8 +33,12 @@ std::vector<float> of_first_rank(std::vector<float> values) {
 
 TEST(TwoRanks, MatchOneAtTheDoubledBatch) {
   const ArrayDataset data = stripes(100);  // 91 to train on, so the last batch is odd
-  TrainOptions options{.epochs = 3, .batch_size = 16, .class_weights = {1, 3, 0.5F}, .clip_norm = 1,
-                       .augmentation = {.flip = true, .crop = 1}, .log = nullptr};
+  TrainOptions options{.epochs = 3,
+                       .batch_size = 16,
+                       .class_weights = {1, 3, 0.5F},
+                       .clip_norm = 1,
+                       .augmentation = {.flip = true, .crop = 1},
+                       .log = nullptr};
   const Sequential alone = plain_model(), together = plain_model();
   const History expected = Trainer(options).fit(alone, data);
   options.batch_size = 8;
