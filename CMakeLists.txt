@@ -4,6 +4,7 @@ project(minicnn VERSION 0.1.0 LANGUAGES CXX
 
 option(MINICNN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(MINICNN_BUILD_TOOLS "Build the minicnn command" ${PROJECT_IS_TOP_LEVEL})
+option(MINICNN_INSTALL "Make the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(MINICNN_STRICT "Treat warnings as errors" OFF)
 option(MINICNN_UNITY "Compile each folder as one file: a first build takes a third of the time" ON)
 if(PROJECT_IS_TOP_LEVEL)
@@ -34,7 +35,9 @@ target_link_libraries(minicnn
 # Unoptimised SIMD wrappers are a hundred times slower, so kernels are optimised in every build type.
 # Each includes itself once per instruction set, so it is compiled alone.
 minicnn_sources(kernel_sources framework/kernels)
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
+set(MINICNN_KERNEL_OPTIONS -O2 CACHE STRING "Compiler options for the kernels")
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${MINICNN_KERNEL_OPTIONS}"
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Targets that the core does not link.
 foreach(companion images mpi onnx testing)
@@ -52,4 +55,6 @@ endif()
 if(MINICNN_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
-include(cmake/install.cmake)
+if(MINICNN_INSTALL)
+  include(cmake/install.cmake)
+endif()

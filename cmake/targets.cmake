@@ -36,12 +36,17 @@ function(minicnn_library target)
   string(REGEX REPLACE "^minicnn_" "" name ${target})
   add_library(${target} ${ARGN})
   add_library(minicnn::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH $ORIGIN
+                        POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL ""  # static and shared use the same objects
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${MINICNN_INCLUDE_DIR}>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   minicnn_settings(${target})
-  install(TARGETS ${target} EXPORT minicnn-targets)
+  if(MINICNN_INSTALL)
+    install(TARGETS ${target} EXPORT minicnn-targets)
+  else()
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)  # a parent project builds only what it links
+  endif()
 endfunction()

@@ -32,6 +32,13 @@ if(TARGET minicnn::onnx)
   minicnn_tests(onnx models/onnx/*.cpp LINK minicnn::onnx)
 endif()
 
+# Needs Clang, and -fsanitize=fuzzer-no-link on everything else: fuzz/run sets that up.
+if(TARGET minicnn::onnx)
+  add_executable(parser_fuzzer EXCLUDE_FROM_ALL fuzz/parser_fuzzer.cpp)
+  target_link_libraries(parser_fuzzer PRIVATE minicnn::onnx -fsanitize=fuzzer)
+  minicnn_settings(parser_fuzzer)
+endif()
+
 # Shell scripts test the minicnn command, which they get as their argument, in a folder of their own.
 if(TARGET minicnn_command)
   file(GLOB scripts CONFIGURE_DEPENDS tools/*_test.sh)

@@ -1,0 +1,36 @@
+# A project outside minicnn that uses it: installed, or fetched from the git repository at REPOSITORY.
+cmake_minimum_required(VERSION 3.22)
+project(user CXX)
+
+function(get_settings result)
+  get_directory_property(options COMPILE_OPTIONS)
+  get_directory_property(definitions COMPILE_DEFINITIONS)
+  set(${result} "${CMAKE_BUILD_TYPE}|${CMAKE_CXX_FLAGS}|${CMAKE_CXX_FLAGS_RELEASE}|${CMAKE_CXX_STANDARD}|\
+${BUILD_TESTING}|${BUILD_SHARED_LIBS}|${options}|${definitions}" PARENT_SCOPE)
+endfunction()
+
+get_settings(before)
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(minicnn GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(minicnn)
+  get_directory_property(folders DIRECTORY ${minicnn_SOURCE_DIR} SUBDIRECTORIES)
+  if(folders)
+    message(FATAL_ERROR "minicnn added more than its libraries: ${folders}")
+  endif()
+else()
+  find_package(minicnn 0.1 REQUIRED COMPONENTS ${COMPONENTS})
+endif()
+get_settings(after)
+if(NOT before STREQUAL after)
+  message(FATAL_ERROR "minicnn changed its parent's settings from ${before} to ${after}")
+endif()
+
+add_executable(quick_start quick_start.cpp)
+target_link_libraries(quick_start PRIVATE minicnn::minicnn)
+
+if(COMPONENTS)
+  add_executable(companions companions.cpp)
+  list(TRANSFORM COMPONENTS PREPEND minicnn::)
+  target_link_libraries(companions PRIVATE ${COMPONENTS})
+endif()
