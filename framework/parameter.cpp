@@ -21,7 +21,7 @@ struct Parameter::State {
   bool frozen = false;
   bool sealed = false;
   std::uint64_t version = 0;
-  std::array<Packing, 4> packings;
+  std::array<Packing, 6> packings;
 };
 
 Parameter::Parameter(Tensor value, Kind kind) : state_(std::make_shared<State>(std::move(value), kind)) {}

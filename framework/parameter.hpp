@@ -48,7 +48,7 @@ class Parameter {
   void seal() const;
 
   /// A rearrangement of the values that a kernel wants: `size` floats written by `fill`. A sealed parameter
-  /// makes each `form` (0 to 3) once and keeps it. Any other fills `scratch` now, so it is never stale.
+  /// makes each `form` (0 to 5) once and keeps it. Any other fills `scratch` now, so it is never stale.
   const float* packed(int form, Index size, Scratch& scratch, FunctionRef<void(float*)> fill) const;
 
   /// The same for all handles to one tensor.

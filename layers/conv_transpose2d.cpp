@@ -84,7 +84,7 @@ Shape ConvTranspose2D::infer_shape(const Shape& input) const {
 void ConvTranspose2D::compute(ConstView x, View y, Record& /*record*/) const {
   const detail::Convolver reverse({out_channels_, in_channels_, groups_, reverse_sweep(x.shape())}, weight(),
                                   x.shape()[0]);
-  reverse.backward({}, [&](const detail::Chunk& chunk, Scratch&) { return chunk.of(x); }, y, {});
+  reverse.backward({}, [&](const detail::Chunk& chunk, Scratch&) { return chunk.of(x); }, y, {}, detail::kIgnoreChunks);
   if (!has_bias()) return;
   Scratch scratch;
   float* const zeros = scratch.reserve(2 * out_channels_);
@@ -96,10 +96,11 @@ void ConvTranspose2D::compute(ConstView x, View y, Record& /*record*/) const {
 void ConvTranspose2D::compute_gradients(const Backward& pass, Record& record) const {
   const Shape& input = pass.x.shape();
   const detail::Convolver reverse({out_channels_, in_channels_, groups_, reverse_sweep(input)}, weight(), input[0]);
-  if (pass.dx) reverse.forward(pass.dy, pass.dx, {}, [](const detail::Chunk&, View) {});
+  if (pass.dx) reverse.forward(pass.dy, pass.dx, {}, detail::kIgnoreChunks);
   if (weight().trainable()) {
     reverse.backward(
-        pass.dy, [&](const detail::Chunk& chunk, Scratch&) { return chunk.of(pass.x); }, {}, record.gradient(weight()));
+        pass.dy, [&](const detail::Chunk& chunk, Scratch&) { return chunk.of(pass.x); }, {}, record.gradient(weight()),
+        detail::kIgnoreChunks);
   }
   if (has_bias()) {
     const detail::PartialSums sums(1, out_channels_);

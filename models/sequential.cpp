@@ -1,9 +1,19 @@
 #include <minicnn/models/sequential.hpp>
 
+#include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/detail/fail.hpp>
 #include <minicnn/models/detail/chain.hpp>
 
 namespace minicnn {
+namespace {
+
+// Built-in layers declare per_sample. A user's might start parallel regions, which would get one thread in a team.
+void run_steps(const Sequential& model, ConstView x, FunctionRef<void()> steps) {
+  const bool many_jobs = model.size() > 2 && x.size() >= parallel_threshold() / 8;
+  many_jobs&& model.traits().per_sample ? with_waiting_team(steps) : steps();
+}
+
+}  // namespace
 
 Sequential::Sequential(std::initializer_list<AnyLayer> layers) {
   for (const AnyLayer& layer : layers) add(layer);
@@ -41,10 +51,12 @@ Shape Sequential::child_input_shape(Index position, const Shape& input) const {
   return shape;
 }
 
-void Sequential::compute(ConstView x, View y, Record& record) const { detail::chain_forward(children(), x, y, record); }
+void Sequential::compute(ConstView x, View y, Record& record) const {
+  run_steps(*this, x, [&] { detail::chain_forward(children(), x, y, record); });
+}
 
 void Sequential::compute_gradients(const Backward& pass, Record& record) const {
-  detail::chain_backward(children(), pass.dy, pass.dx, record);
+  run_steps(*this, pass.x, [&] { detail::chain_backward(children(), pass.dy, pass.dx, record); });
 }
 
 }  // namespace minicnn

@@ -65,6 +65,8 @@ struct AxisSweep {
 
   /// Whether any window reads padding.
   bool pads() const { return before != 0 || reach() > input; }
+
+  bool is_whole() const { return output == 1 && kernel == input && dilation == 1 && before == 0; }
 };
 
 /// A Window applied to an image of known size.
@@ -76,6 +78,12 @@ struct Sweep {
   Index outputs() const { return rows.output * columns.output; }
   Index taps() const { return rows.kernel * columns.kernel; }
   bool pads() const { return rows.pads() || columns.pads(); }
+
+  /// Whether each output reads just the input in its own place.
+  bool is_pointwise() const { return taps() == 1 && !pads() && outputs() == inputs(); }
+
+  /// Whether the one window is the image.
+  bool is_global() const { return rows.is_whole() && columns.is_whole(); }
 };
 
 }  // namespace minicnn

@@ -2,6 +2,7 @@
 
 #include <minicnn/framework/base/detail/denormals.hpp>
 #include <minicnn/framework/base/error.hpp>
+#include <minicnn/framework/base/memory.hpp>
 
 #include <hwy/cache_control.h>
 #include <omp.h>
@@ -172,8 +173,28 @@ void parallel_tasks(Index count, FunctionRef<void(Index)> task) {
   const auto run = [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) task(i);
   };
-  const bool evenly_busy = count > 1 && 4 * count >= 3 * round_up(count, free_threads());
-  parallel_for(count, evenly_busy ? kWorkPerThread : 0, run);
+  const Index team = count > 1 ? free_threads() : 1;
+  if (team == 1 || 4 * count < 3 * round_up(count, team)) return run(0, count);
+  if (count < 3 * team) return parallel_for(count, kWorkPerThread, run);
+
+  // A thread that finishes its share helps with the others', since cores are seldom equally fast. The first task of
+  // each share and the last of all stay put, so that a thread's scratch memory stops growing after one call.
+  struct Share {
+    alignas(Buffer::kCacheLine) Index next;
+    Index end;
+  };
+  Scratch scratch;
+  auto* const shares = scratch.reserve<Share>(team);
+  for (Index i = 0; i < team; ++i) shares[i] = {count * i / team + 1, std::min(count * (i + 1) / team, count - 1)};
+  parallel_for(team, kWorkPerThread, [&](Index begin, Index end) {
+    for (Index own = begin; own < end; ++own) task(count * own / team);
+    if (end == team) task(count - 1);
+    for (Index i = begin; i < begin + team; ++i) {
+      Share& share = shares[i % team];
+      const auto take = [&] { return std::atomic_ref(share.next).fetch_add(1, std::memory_order_relaxed); };
+      for (Index next = take(); next < share.end; next = take()) task(next);
+    }
+  });
 }
 
 }  // namespace minicnn

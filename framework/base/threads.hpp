@@ -24,7 +24,7 @@ Index parallel_threshold();
 /// count, so never sum across a range. An exception from `body` is rethrown to the caller.
 void parallel_for(Index count, Index cost, FunctionRef<void(Index begin, Index end)> body);
 
-/// Calls `task(i)` for each i in [0, count), for large tasks that use parallel_for themselves. With too few
+/// Calls `task(i)` for each i in [0, count), for large tasks that are alike but for the last. With too few
 /// tasks to keep the threads evenly busy, they run one after another and their inner loops get the threads.
 void parallel_tasks(Index count, FunctionRef<void(Index)> task);
 

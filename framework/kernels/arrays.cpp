@@ -4,6 +4,7 @@
 #include <minicnn/framework/kernels/targets.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "minicnn/framework/kernels/arrays.cpp"
@@ -53,6 +54,20 @@ void pad_rows(const float* from, Index from_stride, float* to, Index to_stride, 
     for_each_vector(0, width,
                     [&](Index i, auto lanes) MINICNN_INLINE { lanes.store(lanes.load(from + i), to + before + i); });
     for_each_vector(before + width, to_width, zero);
+  }
+}
+
+void add_runs(const float* from, float* to, Index length, Loop outer, Loop middle, Loop inner) {
+  for (Index i = 0; i < outer.count; ++i, from += outer.from_step, to += outer.to_step) {
+    for_each_vector(0, length, [&](Index at, auto lanes) MINICNN_INLINE {
+      for (Index j = 0; j < middle.count; ++j) {
+        for (Index k = 0; k < inner.count; ++k) {
+          float* const sum = to + at + j * middle.to_step + k * inner.to_step;
+          const Vector term = lanes.load(from + at + j * middle.from_step + k * inner.from_step);
+          hn::StoreU(hn::Add(hn::LoadU(kFloats, sum), term), kFloats, sum);
+        }
+      }
+    });
   }
 }
 
@@ -109,7 +124,7 @@ void transpose_block(const float* from, Index from_stride, float* to, Index to_s
   if (columns >= 4 && rows >= 4) return transpose_by<4>(from, from_stride, to, to_stride, rows, columns);
 #endif
   for (Index r = 0; r < rows; ++r) {
-    for (Index c = 0; c < columns; ++c) to[c * to_stride + r] = from[r * from_stride + c];
+    for (Index c = 0; c < columns; ++c) std::memcpy(to + c * to_stride + r, from + r * from_stride + c, sizeof(float));
   }
 }
 
@@ -125,6 +140,7 @@ HWY_EXPORT(multiply);
 HWY_EXPORT(clamp_all);
 HWY_EXPORT(clamp_gradient_all);
 HWY_EXPORT(pad_rows);
+HWY_EXPORT(add_runs);
 HWY_EXPORT(transpose_block);
 
 void copy(const float* from, float* to, Index count) {
@@ -154,6 +170,10 @@ void transpose_block(const float* from, Index from_stride, float* to, Index to_s
 void pad_rows(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index before, Index width,
               Index to_width) {
   HWY_DYNAMIC_DISPATCH(pad_rows)(from, from_stride, to, to_stride, rows, before, width, to_width);
+}
+
+void add_runs(const float* from, float* to, Index length, Loop outer, Loop middle, Loop inner) {
+  HWY_DYNAMIC_DISPATCH(add_runs)(from, to, length, outer, middle, inner);
 }
 
 void transpose(const float* from, float* to, Index matrices, Index rows, Index columns) {

@@ -29,11 +29,23 @@ void clamp_gradient(const float* y, const float* dy, float* dx, Index count, Bou
 void transpose(const float* from, float* to, Index matrices, Index rows, Index columns);
 
 /// One matrix on the calling thread: to[c * to_stride + r] = from[r * from_stride + c].
+/// It only moves bits, so it serves any type of four bytes.
 void transpose_block(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns);
 
 /// On the calling thread: copies `rows` rows of `width` floats, with `before` zeros in front of each and zeros
 /// behind it up to `to_width`.
 void pad_rows(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index before, Index width,
               Index to_width);
+
+/// One level of a loop over two arrays.
+struct Loop {
+  Index count;
+  Index from_step;
+  Index to_step;
+};
+
+/// On the calling thread: to += from for `length` floats, at each step of three nested loops.
+/// `to` needs a vector of slack.
+void add_runs(const float* from, float* to, Index length, Loop outer, Loop middle, Loop inner);
 
 }  // namespace minicnn::kernels

@@ -23,7 +23,6 @@ struct OutputRow {
   Index x_step;
   Index x_rows;
   const float* weights;  // of the first such row
-  Index tap_step;
   Index panel_step;
   float* y;
   const float* addend;
@@ -48,7 +47,7 @@ HWY_INLINE void convolve_block(const OutputRow row, const AxisSweep& columns, In
       Vector taps[kWidth];
       unrolled<kWidth>([&](int t) MINICNN_INLINE {
         taps[t] = hn::LoadU(kFloats, weights);
-        weights += row.tap_step;
+        weights += kPanel;
       });
       unrolled<kColumns>([&](auto column) MINICNN_INLINE {
         at += channels;
@@ -95,15 +94,13 @@ auto choose_row_kernel(const AxisSweep& columns) {
   return long_fits ? convolve_row<kLong, kWidth, kStride, false> : convolve_row<6, kWidth, kStride, false>;
 }
 
-void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, bool flipped, Images x, float* y,
+void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, Images x, float* y,
                         const Epilogue& epilogue) {
   const AxisSweep& rows = sweep.rows;
   const AxisSweep& columns = sweep.columns;
   const auto choose = columns.kernel == 3 ? (columns.stride == 1 ? choose_row_kernel<3, 1> : choose_row_kernel<3, 2>)
                                           : (columns.stride == 1 ? choose_row_kernel<5, 1> : choose_row_kernel<5, 2>);
   const auto kernel = choose(columns);
-  const Index tap_step = flipped ? -kPanel : kPanel;
-  const float* const first_tap = packed + (flipped ? (sweep.taps() - 1) * kPanel : 0);
   const Index x_row = columns.input * channels;
   const Index y_row = columns.output * channels;
   parallel_for(x.count * rows.output, y_row * sweep.taps() / 2, [&](Index begin, Index end) {
@@ -112,8 +109,7 @@ void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed,
       kernel({.x = x.data + (image * rows.input + (taps.size() > 0 ? rows.source(i, taps.first) : 0)) * x_row,
               .x_step = rows.dilation * x_row,
               .x_rows = taps.size(),
-              .weights = first_tap + (taps.size() > 0 ? taps.first * columns.kernel * tap_step : 0),
-              .tap_step = tap_step,
+              .weights = packed + (taps.size() > 0 ? taps.first * columns.kernel * kPanel : 0),
               .panel_step = sweep.taps() * kPanel,
               .y = y + line * y_row,
               .addend = epilogue.addend != nullptr ? epilogue.addend + line * y_row : nullptr},
@@ -180,9 +176,9 @@ namespace minicnn::kernels {
 HWY_EXPORT(convolve_depthwise);
 HWY_EXPORT(convolve_depthwise_planes);
 
-void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, bool flipped, Images x, float* y,
+void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, Images x, float* y,
                         const Epilogue& epilogue) {
-  HWY_DYNAMIC_DISPATCH(convolve_depthwise)(sweep, channels, packed, flipped, x, y, epilogue);
+  HWY_DYNAMIC_DISPATCH(convolve_depthwise)(sweep, channels, packed, x, y, epilogue);
 }
 
 void convolve_depthwise_planes(const Sweep& sweep, Index channels, const float* weights, Images x, float* y,

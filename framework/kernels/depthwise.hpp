@@ -5,14 +5,19 @@
 
 namespace minicnn::kernels {
 
-/// Whether the window is 3 or 5 wide and undilated, at a stride of 1 or 2 along the rows.
-inline bool has_depthwise_kernel(const AxisSweep& columns) {
-  return (columns.kernel == 3 || columns.kernel == 5) && columns.dilation == 1 && columns.stride <= 2;
+/// Whether it is depthwise, with a window that is 3 or 5 wide and undilated, at a stride of 1 or 2 along the rows.
+inline bool has_depthwise_kernel(const ConvShape& shape) {
+  const AxisSweep& columns = shape.sweep.columns;
+  return shape.depthwise() && (columns.kernel == 3 || columns.kernel == 5) && columns.dilation == 1 &&
+         columns.stride <= 2;
 }
 
-/// Channels-last, with the weights packed as (taps, channels). `flipped` reads them backwards.
-void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, bool flipped, Images x, float* y,
+/// Channels-last, with the weights packed as (taps, channels).
+void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, Images x, float* y,
                         const Epilogue& epilogue);
+
+/// Both gradients in one pass over dy. The sums are (taps, channels).
+void depthwise_gradients(const Sweep& sweep, Index channels, const float* packed, const Gradients& pass);
 
 /// Whether the window is 3x3 and keeps the image's size.
 inline bool has_depthwise_plane_kernel(const Sweep& sweep) {

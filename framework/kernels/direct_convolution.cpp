@@ -4,6 +4,7 @@
 #include <minicnn/framework/kernels/convolution.hpp>
 #include <minicnn/framework/kernels/depthwise.hpp>
 #include <minicnn/framework/kernels/patches.hpp>
+#include <minicnn/framework/kernels/scattered_gradient.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -40,13 +41,6 @@ std::span<const Index> taps_by_phase(const Sweep& sweep, Scratch& scratch) {
   return taps;
 }
 
-// At stride 1, the gradient of a convolution is one too: with flipped weights, and the rest of the padding.
-AxisSweep reversed(AxisSweep axis) {
-  std::swap(axis.input, axis.output);
-  axis.before = (axis.kernel - 1) * axis.dilation - axis.before;
-  return axis;
-}
-
 // One image is cut into bands of rows, so that each padded copy fits L2 and each thread has its own. If the
 // weights outweigh the image, it stays whole, and the threads share out the weights.
 Index forward_bands(const ConvShape& shape) {
@@ -59,74 +53,105 @@ Index forward_bands(const ConvShape& shape) {
   return std::min(round_up(divide_up(input, kBandFloats), team), shape.sweep.rows.output);
 }
 
-// Too few input channels to fill a vector: the product then runs along the filter, and its rows are scattered.
-bool is_narrow(const ConvShape& shape) { return shape.groups == 1 && shape.in_channels <= 3 && shape.sweep.taps() > 1; }
+// Each phase of the input is a convolution of dy at stride 1, with that phase's taps walked backwards.
+void input_gradient(const ConvShape& shape, const float* packed, Images dy, float* dx) {
+  const AxisSweep& rows = shape.sweep.rows;
+  const AxisSweep& columns = shape.sweep.columns;
+  const auto margin = [](const AxisSweep& axis) {
+    return std::max<Index>((axis.kernel - 1) * axis.dilation - axis.before, 0) / axis.stride;
+  };
+  const auto padded_axis = [&](const AxisSweep& axis) {
+    return PaddedAxis{axis.output, margin(axis), margin(axis) + (axis.input - 1 + axis.before) / axis.stride + 1};
+  };
+  const PaddedImages padded(dy, shape.out_channels, padded_axis(rows), padded_axis(columns),
+                            shape.depthwise() && shape.out_channels % kPanel != 0);
+  const Products products(shape, Direction::backward);
+  const Index depth = products.per_tap * shape.sweep.taps();
+  Scratch order_table, tap_table, source_table, target_table;
+  const std::span order = taps_by_phase(shape.sweep, order_table);
+  Index* const taps = tap_table.reserve<Index>(depth);
 
-void narrow_input_gradient(const ConvShape& shape, const float* weights, Images dy, float* dx) {
-  const AxisSweep rows = shape.sweep.rows;
-  const AxisSweep columns = shape.sweep.columns;
-  const Index channels = shape.in_channels;
-  const Index padded = round_up(shape.filter_size(), kPanel);
-  const Index band = std::clamp<Index>(4096 / (columns.output * padded), 1, rows.output);
-  Scratch scratch;
-  float* const patches = scratch.reserve(band * columns.output * padded);
-  std::fill_n(dx, dy.count * shape.sweep.inputs() * channels, 0.0F);
-  for (Index line = 0; line < dy.count * rows.output; ++line) {
-    if (line % band == 0) {
-      multiply({.m = std::min(band, dy.count * rows.output - line) * columns.output,
-                .n = whole_vectors(shape.filter_size()),
-                .k = shape.out_channels,
-                .a = dy.data + line * columns.output * shape.out_channels,
-                .a_rows = {shape.out_channels},
-                .b = weights,
-                .b_row = padded,
-                .c = patches,
-                .c_rows = {padded}});
-    }
-    const float* const from = patches + line % band * columns.output * padded;
-    const TapRange down = rows.real_taps(line % rows.output);
-    for (Index across = 0; across < columns.kernel; ++across) {
-      const Index start = columns.source(0, across);  // the outputs [first, end) have this tap inside the image
-      const Index first = divide_up(std::max<Index>(-start, 0), columns.stride);
-      const Index end = std::min(columns.output, divide_up(std::max<Index>(columns.input - start, 0), columns.stride));
-      for (Index tap = down.first; tap < down.end; ++tap) {
-        float* const to =
-            dx + (line / rows.output * rows.input + rows.source(line % rows.output, tap)) * columns.input * channels;
-        for (Index c = 0; c < channels; ++c) {
-          const float* const column = from + (c * rows.kernel + tap) * columns.kernel + across;
-          for (Index j = first; j < end; ++j) to[(start + j * columns.stride) * channels + c] += column[j * padded];
-        }
+  for (Index top = 0; top < std::min(rows.stride, rows.input); ++top) {
+    for (Index left = 0; left < std::min(columns.stride, columns.input); ++left) {
+      const Phase phase{(top + rows.before) % rows.stride, (left + columns.before) % columns.stride};
+      const auto own =
+          std::ranges::equal_range(order, phase, {}, [&](Index t) { return phase_of_tap(shape.sweep, t); });
+      Index k = 0;
+      for (const Index tap : own) {
+        const Index row = margin(rows) + (top - rows.source(0, tap / columns.kernel)) / rows.stride;
+        const Index column = margin(columns) + (left - columns.source(0, tap % columns.kernel)) / columns.stride;
+        for (Index c = 0; c < products.per_tap; ++c)
+          taps[k++] = row * padded.row_step + column * padded.column_step + c;
       }
+      const Index height = divide_up(rows.input - top, rows.stride);
+      const Index width = divide_up(columns.input - left, columns.stride);
+      const Index dx_row = columns.input * shape.in_channels;
+      multiply({.m = dy.count * height * width,
+                .n = products.columns,
+                .k = k,
+                .batch = products.count,
+                .a = padded.data,
+                .a_rows = grid({dy.count, padded.image_step}, {height, padded.row_step}, {width, padded.column_step},
+                               source_table),
+                .a_depth = {.table = taps},
+                .a_batch = products.per_tap,
+                .a_per_column = shape.depthwise(),
+                .b = packed + (own.begin() - order.begin()) * products.per_tap * kPanel,
+                .b_panel = depth * kPanel,
+                .b_batch = kernels::packed_size(depth, products.columns),
+                .c = dx + top * dx_row + left * shape.in_channels,
+                .c_rows = grid({dy.count, rows.input * dx_row}, {height, rows.stride * dx_row},
+                               {width, columns.stride * shape.in_channels}, target_table),
+                .c_batch = products.columns});
     }
   }
 }
 
+void sum_weight_gradient(const ConvShape& shape, Images x, const float* dy, float* sums, bool accumulate) {
+  const Products products(shape, Direction::forward);
+  const Patches patches(shape, x, 0, shape.sweep.rows.output);
+  multiply({.m = shape.filter_size(),
+            .n = products.columns,
+            .k = patches.count,
+            .batch = products.count,
+            .a = patches.images.data,
+            .a_rows = patches.taps,
+            .a_depth = patches.pixels,
+            .a_batch = patches.group_step,
+            .a_per_column = shape.depthwise(),
+            .b = dy,
+            .b_row = shape.out_channels,
+            .b_batch = products.columns,
+            .c = sums,
+            .c_rows = {products.columns},
+            .c_batch = shape.filter_size() * products.columns,
+            .accumulate = accumulate});
+}
+
 class Direct final : public ConvAlgorithm {
  public:
+  int number() const override { return 0; }
+
   // With many channels, the numbers of one patch would lie in too many cache lines.
   bool reads_row_major(const ConvShape& shape) const override { return shape.in_channels < 8 && !shape.depthwise(); }
 
   Index rows_per_image(const ConvShape& shape) const override { return shape.sweep.outputs(); }
 
   Index packed_size(const ConvShape& shape, Direction direction) const override {
-    if (direction == Direction::backward && is_narrow(shape))
-      return kernels::packed_size(shape.out_channels, shape.filter_size());
+    if (direction == Direction::backward && scattered::pays(shape)) return scattered::packed_size(shape);
     const Products products(shape, direction);
     return products.count * kernels::packed_size(products.per_tap * shape.sweep.taps(), products.columns);
   }
 
   void pack(const ConvShape& shape, Direction direction, const float* weights, float* packed) const override {
-    if (direction == Direction::backward && is_narrow(shape)) {
-      const Index padded = round_up(shape.filter_size(), kPanel);
-      return pad_rows(weights, shape.filter_size(), packed, padded, shape.out_channels, 0, shape.filter_size(), padded);
-    }
+    if (direction == Direction::backward && scattered::pays(shape)) return scattered::pack(shape, weights, packed);
     const Products products(shape, direction);
     const Index taps = shape.sweep.taps();
     const Index depth = products.per_tap * taps;
     const Index size = kernels::packed_size(depth, products.columns);
     Scratch scratch;
     for (Index group = 0; group < products.count; ++group, weights += depth * products.columns, packed += size) {
-      if (direction == Direction::forward) {
+      if (direction == Direction::forward || has_depthwise_kernel(shape)) {
         pack_transposed(weights, packed, depth, products.columns);
         continue;
       }
@@ -147,16 +172,16 @@ class Direct final : public ConvAlgorithm {
   }
 
   bool forward(const ConvShape& shape, const float* packed, Images x, float* y, Epilogue epilogue) const override {
-    if (shape.depthwise() && has_depthwise_kernel(shape.sweep.columns)) {
-      convolve_depthwise(shape.sweep, shape.in_channels, packed, false, x, y, epilogue);
+    if (has_depthwise_kernel(shape)) {
+      convolve_depthwise(shape.sweep, shape.in_channels, packed, x, y, epilogue);
       return true;
     }
     const Products products(shape, Direction::forward);
     const Index rows = shape.sweep.rows.output;
-    const Index bands = x.count > 1 ? 1 : forward_bands(shape);
-    parallel_tasks(bands, [&](Index band) {
-      const Index top = rows * band / bands;
-      const Patches patches(shape, x, top, rows * (band + 1) / bands - top);
+    const Index height = divide_up(rows, x.count > 1 ? 1 : forward_bands(shape));
+    parallel_tasks(divide_up(rows, height), [&](Index band) {
+      const Index top = band * height;
+      const Patches patches(shape, x, top, std::min(height, rows - top));
       const Index start = top * shape.sweep.columns.output * shape.out_channels;
       multiply({.m = patches.count,
                 .n = products.columns,
@@ -178,93 +203,20 @@ class Direct final : public ConvAlgorithm {
     return true;
   }
 
-  // Each phase of the input is a convolution of dy at stride 1, with that phase's taps walked backwards.
-  bool input_gradient(const ConvShape& shape, const float* packed, Images dy, float* dx) const override {
-    const AxisSweep& rows = shape.sweep.rows;
-    const AxisSweep& columns = shape.sweep.columns;
-    if (is_narrow(shape)) {
-      narrow_input_gradient(shape, packed, dy, dx);
+  bool backward(const ConvShape& shape, const float* packed, const Gradients& pass) const override {
+    if (has_depthwise_kernel(shape)) {
+      depthwise_gradients(shape.sweep, shape.in_channels, packed, pass);
       return true;
     }
-    if (shape.depthwise() && has_depthwise_kernel(columns) && rows.stride * columns.stride == 1) {
-      convolve_depthwise({reversed(rows), reversed(columns)}, shape.in_channels, packed, true, dy, dx, {});
-      return true;
-    }
-    const auto margin = [](const AxisSweep& axis) {
-      return std::max<Index>((axis.kernel - 1) * axis.dilation - axis.before, 0) / axis.stride;
-    };
-    const auto padded_axis = [&](const AxisSweep& axis) {
-      return PaddedAxis{axis.output, margin(axis), margin(axis) + (axis.input - 1 + axis.before) / axis.stride + 1};
-    };
-    const PaddedImages padded(dy, shape.out_channels, padded_axis(rows), padded_axis(columns),
-                              shape.depthwise() && shape.out_channels % kPanel != 0);
-    const Products products(shape, Direction::backward);
-    const Index depth = products.per_tap * shape.sweep.taps();
-    Scratch order_table, tap_table, source_table, target_table;
-    const std::span order = taps_by_phase(shape.sweep, order_table);
-    Index* const taps = tap_table.reserve<Index>(depth);
-
-    for (Index top = 0; top < std::min(rows.stride, rows.input); ++top) {
-      for (Index left = 0; left < std::min(columns.stride, columns.input); ++left) {
-        const Phase phase{(top + rows.before) % rows.stride, (left + columns.before) % columns.stride};
-        const auto own =
-            std::ranges::equal_range(order, phase, {}, [&](Index t) { return phase_of_tap(shape.sweep, t); });
-        Index k = 0;
-        for (const Index tap : own) {
-          const Index row = margin(rows) + (top - rows.source(0, tap / columns.kernel)) / rows.stride;
-          const Index column = margin(columns) + (left - columns.source(0, tap % columns.kernel)) / columns.stride;
-          for (Index c = 0; c < products.per_tap; ++c)
-            taps[k++] = row * padded.row_step + column * padded.column_step + c;
-        }
-        const Index height = divide_up(rows.input - top, rows.stride);
-        const Index width = divide_up(columns.input - left, columns.stride);
-        const Index dx_row = columns.input * shape.in_channels;
-        multiply({.m = dy.count * height * width,
-                  .n = products.columns,
-                  .k = k,
-                  .batch = products.count,
-                  .a = padded.data,
-                  .a_rows = grid({dy.count, padded.image_step}, {height, padded.row_step}, {width, padded.column_step},
-                                 source_table),
-                  .a_depth = {.table = taps},
-                  .a_batch = products.per_tap,
-                  .a_per_column = shape.depthwise(),
-                  .b = packed + (own.begin() - order.begin()) * products.per_tap * kPanel,
-                  .b_panel = depth * kPanel,
-                  .b_batch = kernels::packed_size(depth, products.columns),
-                  .c = dx + top * dx_row + left * shape.in_channels,
-                  .c_rows = grid({dy.count, rows.input * dx_row}, {height, rows.stride * dx_row},
-                                 {width, columns.stride * shape.in_channels}, target_table),
-                  .c_batch = products.columns});
-      }
+    if (pass.sums != nullptr) sum_weight_gradient(shape, pass.x, pass.dy.data, pass.sums, pass.accumulate);
+    if (pass.dx != nullptr) {
+      (scattered::pays(shape) ? scattered::input_gradient : input_gradient)(shape, packed, pass.dy, pass.dx);
     }
     return true;
   }
 
   // The sums are (products, filter size, output channels of a product).
   Index sums_size(const ConvShape& shape) const override { return shape.out_channels * shape.filter_size(); }
-
-  void sum_weight_gradient(const ConvShape& shape, Images x, const float* dy, float* sums,
-                           bool accumulate) const override {
-    const Products products(shape, Direction::forward);
-    const Patches patches(shape, x, 0, shape.sweep.rows.output);
-    multiply({.m = shape.filter_size(),
-              .n = products.columns,
-              .k = patches.count,
-              .batch = products.count,
-              .a = patches.images.data,
-              .a_rows = patches.taps,
-              .a_depth = patches.pixels,
-              .a_batch = patches.group_step,
-              .a_per_column = shape.depthwise(),
-              .b = dy,
-              .b_row = shape.out_channels,
-              .b_batch = products.columns,
-              .c = sums,
-              .c_rows = {products.columns},
-              .c_batch = shape.filter_size() * products.columns,
-              .accumulate = accumulate});
-  }
 
   bool unpack_sums(const ConvShape& shape, const float* sums, float* weight_gradient) const override {
     const Products products(shape, Direction::forward);

@@ -160,7 +160,7 @@ class Jobs {
  public:
   explicit Jobs(const Gemm& product)
       : g_(product),
-        strip_width_((g_.m == 1 ? kVectorsForOneRow : kVectors) * kLanes),
+        strip_width_(g_.m == 1 ? width_for_one_row() : kVectors * kLanes),
         strips_(divide_up(g_.n, strip_width_)),
         blocks_(g_.m < 2 * kBlockRows ? 1 : divide_up(g_.m, kBlockRows)),
         slice_(divide_up(g_.k, std::max<Index>(divide_up(g_.k, kDeepest), 1))) {}
@@ -191,6 +191,12 @@ class Jobs {
   }
 
  private:
+  // One row spends its time reading B. Every thread gets a strip, so that B is spread over all their caches.
+  Index width_for_one_row() const {
+    const Index share = g_.k * g_.n < 16 * parallel_threshold() ? g_.n : divide_up(g_.n, free_threads());
+    return std::min(round_up(std::max<Index>(share, 1), kPanel), kVectorsForOneRow * kLanes);
+  }
+
   HWY_INLINE void run_job(Index item, Index block, Index column, Index k, Index depth, const Index* a_depth,
                           float* b_copy) const {
     static constexpr float kZeros[kVectorsForOneRow * kLanes] = {};

@@ -26,27 +26,24 @@ void shift_plane(const Sweep& sweep, const float* plane, Index tap, Index top, I
   std::fill(to + (above + real) * columns.output, to + height * columns.output, 0.0F);
 }
 
-bool is_pointwise(const Sweep& sweep) {
-  return sweep.taps() == 1 && !sweep.pads() && sweep.outputs() == sweep.inputs();
-}
-
 }  // namespace
 
 bool planar_pays(const ConvShape& shape) {
   const Sweep& sweep = shape.sweep;
   if (shape.depthwise()) return has_depthwise_plane_kernel(sweep);
   return sweep.rows.stride == 1 && sweep.columns.stride == 1 && sweep.outputs() >= 2 * kPanel &&
-         shape.out_channels / shape.groups >= 4 && (is_pointwise(sweep) || shape.filter_size() <= 64);
+         shape.out_channels / shape.groups >= 4 && (sweep.is_pointwise() || shape.filter_size() <= 64);
 }
 
 void convolve_planar(const ConvShape& shape, const float* weights, Images x, float* y, Epilogue epilogue) {
   if (shape.depthwise()) return convolve_depthwise_planes(shape.sweep, shape.in_channels, weights, x, y, epilogue);
   constexpr Index kBandFloats = 32768;  // the shifted copies stay in L2
   const Sweep& sweep = shape.sweep;
-  const bool in_place = is_pointwise(sweep);
+  const bool in_place = sweep.is_pointwise();
   const Index width = sweep.columns.output;
   const Index copies = shape.in_channels * sweep.taps();
-  const Index band = in_place ? sweep.rows.output : std::max<Index>(kBandFloats / (copies * width), 1);
+  const Index band =
+      in_place ? sweep.rows.output : std::clamp<Index>(kBandFloats / (copies * width), 1, sweep.rows.output);
   const Index bands = divide_up(sweep.rows.output, band);
   const Index filters = shape.out_channels / shape.groups;
 
@@ -56,7 +53,7 @@ void convolve_planar(const ConvShape& shape, const float* weights, Images x, flo
     const Index pixels = height * width;
     const float* const image = x.data + task / bands * shape.in_channels * sweep.inputs();
     Scratch scratch;
-    float* const shifted = in_place ? nullptr : scratch.reserve(copies * pixels);
+    float* const shifted = in_place ? nullptr : scratch.reserve(copies * band * width);
     for (Index i = 0; !in_place && i < copies; ++i) {
       shift_plane(sweep, image + i / sweep.taps() * sweep.inputs(), i % sweep.taps(), top, height,
                   shifted + i * pixels);

@@ -4,6 +4,7 @@
 #include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/kernels/arrays.hpp>
+#include <minicnn/framework/kernels/gemm.hpp>
 #include <minicnn/framework/kernels/pooling_passes.hpp>
 
 #include <algorithm>
@@ -12,13 +13,6 @@ namespace minicnn::kernels {
 namespace {
 
 constexpr Index kGroupFloats = 8192;  // planes are taken through two passes in groups of about this size
-
-bool is_global(const Sweep& sweep) {
-  const auto whole = [](const AxisSweep& axis) {
-    return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.before == 0;
-  };
-  return whole(sweep.rows) && whole(sweep.columns);
-}
 
 // Large overlapping windows are cheaper along the rows and then down the columns: kh + kw steps, not kh * kw.
 bool is_separable(const Sweep& sweep) {
@@ -44,11 +38,42 @@ void for_each_separated(const Pooling& pooling, FunctionRef<void(Index, const Po
   });
 }
 
+// Planes never mix, so a group of them can be turned into the channels of one image, and back. `body(image, from, to,
+// first)` pools such a group, which starts at plane `first`.
+void through_channels(const Pooling& pooling, const float* from, Index from_cells, float* to, Index to_cells,
+                      FunctionRef<void(const Pooling&, const float*, float*, Index)> body) {
+  const Index group = std::clamp<Index>(kGroupFloats / pooling.sweep.inputs() / 32 * 32, 32, 128);
+  parallel_tasks(divide_up(pooling.planes(), group), [&](Index task) {
+    const Index count = std::min(group, pooling.planes() - task * group);
+    Scratch from_scratch, to_scratch;
+    float* const from_image = from_scratch.reserve(count * from_cells);
+    float* const to_image = to_scratch.reserve(count * to_cells);
+    transpose(from + task * group * from_cells, from_image, 1, count, from_cells);
+    body({1, count, Layout::channels_last, pooling.sweep, pooling.count_padding}, from_image, to_image, task * group);
+    transpose(to_image, to + task * group * to_cells, 1, to_cells, count);
+  });
+}
+
+// Whether two transposes cost less than vectors along rows that are short, or whose cells lie far apart.
+bool channels_pay(const Pooling& pooling) {
+  const Sweep& sweep = pooling.sweep;
+  if (pooling.depth() != 1 || pooling.planes() < 16 || sweep.is_global()) return false;
+  const Index lanes = whole_vectors(1);
+  const Index taps = is_separable(sweep) ? sweep.rows.kernel + sweep.columns.kernel + 8 : sweep.taps();
+  const Index per_tap = sweep.columns.stride > 2                                 ? lanes
+                        : sweep.columns.stride == 2 && sweep.columns.kernel <= 3 ? 1
+                                                                                 : 4;
+  const Index copies = sweep.columns.pads() ? 6 * sweep.rows.input * whole_vectors(sweep.columns.input) : 0;
+  const Index along_rows =
+      sweep.rows.output * whole_vectors(sweep.columns.output) * (taps * per_tap + 12) + copies + 80 * lanes;
+  return 7 * (sweep.inputs() + sweep.outputs()) + sweep.outputs() * (taps + 4) < along_rows;
+}
+
 void run_once(PoolingPass pass) {
   const bool is_float = std::holds_alternative<Operands<float>>(pass.operands);
   const Sweep& sweep = pass.pooling.sweep;
   const bool by_planes = pass.pooling.depth() == 1 && !sweep.rows.adaptive && !sweep.columns.adaptive;
-  const auto kernel = is_float && is_global(sweep) ? pool_globally : by_planes ? pool_planes : pool_pixels;
+  const auto kernel = is_float && sweep.is_global() ? pool_globally : by_planes ? pool_planes : pool_pixels;
   if (kernel(pass)) return;
   pass.reduction = Reduction::exact_max;
   kernel(pass);
@@ -56,6 +81,18 @@ void run_once(PoolingPass pass) {
 
 template <class T>
 void run(const Pooling& pooling, Reduction reduction, Operands<T> operands, Argmax* argmax = nullptr) {
+  if constexpr (std::is_same_v<T, float>) {
+    const Index cells = pooling.sweep.outputs();
+    const auto pool_group = [&](const Pooling& image, const float* x, float* y, Index first) {
+      Scratch scratch;
+      float* const found = argmax != nullptr ? scratch.reserve(image.channels * cells) : nullptr;
+      run(image, reduction, Operands<float>{x, y}, reinterpret_cast<Argmax*>(found));
+      if (argmax != nullptr)
+        transpose(found, reinterpret_cast<float*>(argmax + first * cells), 1, cells, image.channels);
+    };
+    if (channels_pay(pooling))
+      return through_channels(pooling, operands.x, pooling.sweep.inputs(), operands.y, cells, pool_group);
+  }
   if (!is_separable(pooling.sweep)) return run_once({pooling, reduction, operands, argmax});
   const Index depth = pooling.depth();
   const Index outputs = pooling.sweep.outputs() * depth;
@@ -83,7 +120,7 @@ void max_pool(const Pooling& pooling, AnyOperands operands) {
 }
 
 void max_pool(const Pooling& pooling, Operands<float> operands, Argmax* argmax) {
-  run(pooling, Reduction::exact_max, operands, argmax);
+  run(pooling, argmax != nullptr ? Reduction::exact_max : Reduction::quick_max, operands, argmax);
 }
 
 void average_pool(const Pooling& pooling, RealOperands operands) {
@@ -111,18 +148,11 @@ void max_pool_gradient(const Pooling& pooling, const float* dy, const Argmax* ar
 void average_pool_gradient(const Pooling& pooling, const float* dy, float* dx) {
   const Index inputs = pooling.sweep.inputs();
   const Index outputs = pooling.sweep.outputs();
-  if (pooling.depth() == 1 && pooling.planes() > 1) {
-    // Planes never mix, so a group of them can be turned into the channels of one image.
-    constexpr Index kGroup = 32;
-    parallel_tasks(divide_up(pooling.planes(), kGroup), [&](Index task) {
-      const Index count = std::min(kGroup, pooling.planes() - task * kGroup);
-      Scratch dy_scratch, dx_scratch;
-      float* const dy_image = dy_scratch.reserve(count * outputs);
-      float* const dx_image = dx_scratch.reserve(count * inputs);
-      transpose(dy + task * kGroup * outputs, dy_image, 1, count, outputs);
-      average_pool_gradient({1, count, Layout::channels_last, pooling.sweep, pooling.count_padding}, dy_image,
-                            dx_image);
-      transpose(dx_image, dx + task * kGroup * inputs, 1, inputs, count);
+  if (pooling.depth() == 1 && pooling.sweep.is_global()) {
+    spread_globally(dy, pooling.planes(), inputs, dx);
+  } else if (pooling.depth() == 1 && pooling.planes() > 1) {
+    through_channels(pooling, dy, outputs, dx, inputs, [](const Pooling& image, const float* from, float* to, Index) {
+      average_pool_gradient(image, from, to);
     });
   } else if (is_separable(pooling.sweep)) {
     for_each_separated(pooling, [&](Index first, const Pooling& along, const Pooling& down) {

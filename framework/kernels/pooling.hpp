@@ -44,7 +44,7 @@ using AnyOperands = std::variant<Operands<float>, Operands<double>, Operands<std
 
 /// The first maximum in row order wins, or the last NaN. Types other than float must be row-major.
 void max_pool(const Pooling& pooling, AnyOperands operands);
-void max_pool(const Pooling& pooling, Operands<float> operands, Argmax* argmax);
+void max_pool(const Pooling& pooling, Operands<float> operands, Argmax* argmax);  // which may be null
 void average_pool(const Pooling& pooling, RealOperands operands);
 
 /// Sends each dy to its argmax. With `accumulate` it adds to dx; without, the rest of dx is zero.

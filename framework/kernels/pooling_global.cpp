@@ -56,12 +56,26 @@ Index locate(const float* x, Index size, float maximum, bool maybe_nan) {
 
 HWY_NOINLINE void average_planes(const float* x, Index planes, Index size, float* y) {
   using Sum = Reducer<float, Reduction::average>;
-  for (Index plane = 0; plane < planes; ++plane, x += size) {
-    Vector total = reduce_run<Sum>(x, std::min(size, kPart * kLanes)).value;
-    for (Index i = kPart * kLanes; i < size; i += kPart * kLanes) {
-      total = hn::Add(total, reduce_run<Sum>(x + i, std::min(size - i, kPart * kLanes)).value);
+  for (Index first = 0; first < planes; first += kLanes) {
+    Vector totals[kLanes];
+    const Index count = std::min(kLanes, planes - first);
+    std::fill(totals + count, totals + kLanes, hn::Zero(kFloats));
+    for (Index plane = 0; plane < count; ++plane, x += size) {
+      totals[plane] = reduce_run<Sum>(x, std::min(size, kPart * kLanes)).value;
+      for (Index i = kPart * kLanes; i < size; i += kPart * kLanes) {
+        totals[plane] = hn::Add(totals[plane], reduce_run<Sum>(x + i, std::min(size - i, kPart * kLanes)).value);
+      }
     }
-    y[plane] = sum_of_lanes(total) / static_cast<float>(size);
+    // Adding neighbouring lanes of two vectors at once, until each plane is down to one lane.
+    for (Index vectors = kLanes / 2; vectors > 0; vectors /= 2) {
+      for (Index i = 0; i < vectors; ++i) {
+        totals[i] = hn::Add(alternate_lanes<float, false>(totals[2 * i], totals[2 * i + 1]),
+                            alternate_lanes<float, true>(totals[2 * i], totals[2 * i + 1]));
+      }
+    }
+    for_each_vector(first, first + count, [&](Index at, auto lanes) MINICNN_INLINE {
+      lanes.store(hn::Div(totals[0], splat(static_cast<float>(size))), y + at);
+    });
   }
 }
 
@@ -134,6 +148,16 @@ bool pool_globally(const PoolingPass& pass) {
   return clear;
 }
 
+void spread_globally(const float* dy, Index planes, Index size, float* dx) {
+  parallel_for(planes, size, [=](Index begin, Index end) {
+    for (Index plane = begin; plane < end; ++plane) {
+      const Vector share = splat(dy[plane] / static_cast<float>(size));
+      for_each_vector(plane * size, (plane + 1) * size,
+                      [=](Index i, auto lanes) MINICNN_INLINE { lanes.store(share, dx + i); });
+    }
+  });
+}
+
 }  // namespace
 }  // namespace minicnn::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -142,6 +166,11 @@ HWY_AFTER_NAMESPACE();
 namespace minicnn::kernels {
 
 HWY_EXPORT(pool_globally);
+HWY_EXPORT(spread_globally);
+
+void spread_globally(const float* dy, Index planes, Index size, float* dx) {
+  HWY_DYNAMIC_DISPATCH(spread_globally)(dy, planes, size, dx);
+}
 
 bool pool_globally(const PoolingPass& pass) { return HWY_DYNAMIC_DISPATCH(pool_globally)(pass); }
 

@@ -30,6 +30,9 @@ bool pool_globally(const PoolingPass& pass);
 /// Channels-last: gives each dy to the cell of its window that `argmax` names, or without one shares it evenly.
 void spread_pixels(const Pooling& pooling, const float* dy, const Argmax* argmax, float* dx, bool accumulate);
 
+/// Row-major: shares each dy evenly over its plane of `size` cells.
+void spread_globally(const float* dy, Index planes, Index size, float* dx);
+
 /// What the windows along one axis read, and what their sums are divided by.
 struct AxisWindow {
   Index first;

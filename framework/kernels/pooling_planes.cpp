@@ -17,17 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace minicnn::kernels::HWY_NAMESPACE {
 namespace {
 
-// The even or the odd lanes of two vectors that follow each other in memory.
-template <class T, bool kOdd, class V>
-HWY_INLINE V alternate_lanes(V lower, [[maybe_unused]] V upper) {
-#if HWY_TARGET == HWY_SCALAR
-  return kOdd ? upper : lower;
-#else
-  const hn::ScalableTag<T> d;
-  return kOdd ? hn::ConcatOdd(d, upper, lower) : hn::ConcatEven(d, upper, lower);
-#endif
-}
-
 // A vector of every `stride`th element. kStride is the stride if it is 1 or 2, else 0.
 template <int kStride, class T>
 HWY_INLINE auto load_every(const T* from, [[maybe_unused]] Index stride, [[maybe_unused]] Index count) {
@@ -81,6 +70,8 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
     for (Index j = 0; j < columns.output; j += kLanesOf<T>) {
       const T* const row = band.x + (window.first - band.x_top) * band.x_row + j * stride;
       const Index count = columns.output - j;
+      if constexpr (kWidth != 0)
+        unrolled<4>([&](int line) MINICNN_INLINE { prefetch(row, 512 + line / 2 * row_step + line % 2 * 16); });
       Positions at = hn::Zero(positions);
       R reducer = R::empty(at);
       if constexpr (R::kLocates) {

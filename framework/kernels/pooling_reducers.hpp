@@ -22,6 +22,17 @@ HWY_INLINE Positions splat_position(Index position) {
   return hn::Set(hn::ScalableTag<Argmax>(), static_cast<Argmax>(position));
 }
 
+// The even or the odd lanes of two vectors that follow each other in memory.
+template <class T, bool kOdd, class V>
+HWY_INLINE V alternate_lanes(V lower, [[maybe_unused]] V upper) {
+#if HWY_TARGET == HWY_SCALAR
+  return kOdd ? upper : lower;
+#else
+  const hn::ScalableTag<T> d;
+  return kOdd ? hn::ConcatOdd(d, upper, lower) : hn::ConcatEven(d, upper, lower);
+#endif
+}
+
 template <class T, Reduction kReduction>
 struct Reducer {
   using Element = T;

@@ -1,4 +1,4 @@
-// 3x3 convolution by Winograd's algorithm: transform a block of tiles, do 36 matrix products, transform back.
+// 3x3 and 5x5 convolution by Winograd's algorithm: transform some tiles, do 36 matrix products, transform back.
 #include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/kernels/convolution.hpp>
@@ -6,15 +6,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace minicnn::kernels {
 namespace {
 
 using winograd::kPoints;
-using winograd::kTile;
 using winograd::Points;
 using winograd::Tiling;
 
+constexpr Index kMostTaps = 25;
 constexpr Index kL2Floats = 65536;  // half of a small L2
 
 // One more line than needed keeps the 36 matrices off each other's cache sets.
@@ -40,14 +41,16 @@ struct Tilings {
 
   Tilings(const ConvShape& shape, Direction direction) {
     const auto& [rows, columns] = shape.sweep;
-    from = {shape.in_channels, rows.input, columns.input, 0, 0, rows.before, columns.before};
-    to = {shape.out_channels, rows.output, columns.output, 0, 0};
+    const Index tile = 7 - rows.kernel;
+    from = {tile, shape.in_channels, rows.input, columns.input, 0, 0, rows.before, columns.before};
+    to = {tile, shape.out_channels, rows.output, columns.output, 0, 0};
     if (direction == Direction::backward) {  // a convolution too, with flipped filters and the rest of the padding
-      from = {shape.out_channels, rows.output, columns.output, 0, 0, 2 - rows.before, 2 - columns.before};
-      to = {shape.in_channels, rows.input, columns.input, 0, 0};
+      std::swap(from, to);
+      from.top = rows.kernel - 1 - std::exchange(to.top, 0);
+      from.left = rows.kernel - 1 - std::exchange(to.left, 0);
     }
-    from.tiles_down = to.tiles_down = divide_up(to.height, kTile);
-    from.tiles_across = to.tiles_across = divide_up(to.width, kTile);
+    from.tiles_down = to.tiles_down = divide_up(to.height, tile);
+    from.tiles_across = to.tiles_across = divide_up(to.width, tile);
   }
 
   Index per_image() const { return to.tiles_down * to.tiles_across; }
@@ -58,6 +61,43 @@ struct Tilings {
     return divide_up(tiles, std::max<Index>((tiles + wanted / 2) / wanted, 1));
   }
 };
+
+// The 36 products of `count` tiles, for the output channels from `channel` on.
+void multiply_points(const Tilings& tilings, Points in, Index count, const float* packed, Index channel, Index channels,
+                     Points out) {
+  const Index depth = tilings.from.channels;
+  multiply({.m = count,
+            .n = whole_vectors(channels),
+            .k = depth,
+            .batch = kPoints,
+            .a = in.data,
+            .a_rows = {in.row},
+            .a_batch = in.matrix,
+            .b = packed + channel * depth,
+            .b_panel = depth * kPanel,
+            .b_batch = matrix_size(depth, tilings.to.channels),
+            .c = out.data,
+            .c_rows = {out.row},
+            .c_batch = out.matrix});
+}
+
+// Where the filter from one channel to another starts in the weights, seen in one direction.
+struct FilterSteps {
+  Index from;
+  Index to;
+
+  FilterSteps(const ConvShape& shape, Direction direction) : from(shape.sweep.taps()), to(shape.filter_size()) {
+    if (direction == Direction::backward) std::swap(from, to);
+  }
+};
+
+// The weights' gradient can come from either convolution: from x to y, or from dy to dx. The second shares its
+// transform of dy with the input's gradient, but needs more tiles if the output is smaller than the input.
+Direction direction_of_sums(const ConvShape& shape) {
+  const bool as_few =
+      8 * Tilings(shape, Direction::backward).per_image() <= 9 * Tilings(shape, Direction::forward).per_image();
+  return as_few ? Direction::backward : Direction::forward;
+}
 
 // A task transforms a block of tiles, and computes some output channels of it, so threads share nothing that they
 // write. No element's bits depend on how the tasks are cut.
@@ -85,19 +125,7 @@ bool convolve(const Tilings& tilings, const float* packed, Images x, float* y, E
           const Points in = reserve_points(in_scratch, count, in_channels);
           const Points out = reserve_points(out_scratch, count, channels);
           winograd::transform_input(x.data, tilings.from, first, count, in);
-          multiply({.m = count,
-                    .n = whole_vectors(channels),
-                    .k = in_channels,
-                    .batch = kPoints,
-                    .a = in.data,
-                    .a_rows = {in.row},
-                    .a_batch = in.matrix,
-                    .b = packed + channel * in_channels,
-                    .b_panel = in_channels * kPanel,
-                    .b_batch = matrix_size(in_channels, out_channels),
-                    .c = out.data,
-                    .c_rows = {out.row},
-                    .c_batch = out.matrix});
+          multiply_points(tilings, in, count, packed, channel, channels, out);
           if (!winograd::transform_output(out, tilings.to, first, count, channels, y + channel,
                                           epilogue.from(channel, channel))) {
             finite = false;
@@ -109,6 +137,7 @@ bool convolve(const Tilings& tilings, const float* packed, Images x, float* y, E
 
 class Winograd final : public ConvAlgorithm {
  public:
+  int number() const override { return 1; }
   bool reads_row_major(const ConvShape& /*shape*/) const override { return false; }
 
   Index rows_per_image(const ConvShape& shape) const override { return Tilings(shape, Direction::forward).per_image(); }
@@ -122,17 +151,16 @@ class Winograd final : public ConvAlgorithm {
     const Tilings tilings(shape, direction);
     const Index depth = tilings.from.channels;
     const Index columns = tilings.to.channels;
-    const bool backward = direction == Direction::backward;
-    const Index row_step = backward ? shape.filter_size() : 9;
-    const Index column_step = backward ? 9 : shape.filter_size();
+    const FilterSteps steps(shape, direction);
     parallel_for(divide_up(columns, kPanel) * depth, 2 * kPoints * kPanel, [&](Index begin, Index end) {
       for (Index line = begin; line < end; ++line) {
         const Index column = line / depth * kPanel;
-        float filters[9 * kPanel];
+        float filters[kMostTaps * kPanel];
         if (columns - column < kPanel) std::ranges::fill(filters, 0.0F);
-        transpose_block(weights + line % depth * row_step + column * column_step, column_step, filters, kPanel,
-                        std::min(kPanel, columns - column), 9);
-        winograd::transform_filters(filters, backward, packed + line * kPanel, matrix_size(depth, columns));
+        transpose_block(weights + line % depth * steps.from + column * steps.to, steps.to, filters, kPanel,
+                        std::min(kPanel, columns - column), shape.sweep.taps());
+        winograd::transform_filters(filters, shape.sweep.rows.kernel, direction == Direction::backward,
+                                    packed + line * kPanel, matrix_size(depth, columns));
       }
     });
   }
@@ -141,31 +169,35 @@ class Winograd final : public ConvAlgorithm {
     return convolve(Tilings(shape, Direction::forward), packed, x, y, epilogue);
   }
 
-  bool input_gradient(const ConvShape& shape, const float* packed, Images dy, float* dx) const override {
-    return convolve(Tilings(shape, Direction::backward), packed, dy, dx, {});
-  }
+  bool backward(const ConvShape& shape, const float* packed, const Gradients& pass) const override {
+    const Direction direction = direction_of_sums(shape);
+    const bool together = direction == Direction::backward && pass.sums != nullptr;
+    if (pass.dx != nullptr && !together &&
+        !convolve(Tilings(shape, Direction::backward), packed, pass.dy, pass.dx, {})) {
+      return false;
+    }
+    if (pass.sums == nullptr) return true;
 
-  // The sums are the gradient of the transformed weights: 36 matrices (in channels, out channels).
-  Index sums_size(const ConvShape& shape) const override { return packed_size(shape, Direction::forward); }
-
-  void sum_weight_gradient(const ConvShape& shape, Images x, const float* dy, float* sums,
-                           bool accumulate) const override {
-    const Tilings tilings(shape, Direction::forward);
-    const Index tiles = x.count * tilings.per_image();
+    const Tilings tilings(shape, direction);
+    const Index depth = tilings.from.channels;
+    const Index columns = tilings.to.channels;
+    const Index tiles = pass.dy.count * tilings.per_image();
     // Every block reads and writes all the sums, so blocks are longer than in forward.
-    const Index block =
-        tilings.block(tiles, std::clamp<Index>(std::min(shape.in_channels, shape.out_channels), 32, 128));
+    const Index block = tilings.block(tiles, std::clamp<Index>(std::min(depth, columns), 32, 128));
     Scratch in_scratch, out_scratch;
-    const Points in = reserve_points(in_scratch, block, shape.in_channels);
-    const Points out = reserve_points(out_scratch, block, shape.out_channels);
-    clear_padding(out, block, shape.out_channels);
+    const Points in = reserve_points(in_scratch, block, depth);
+    const Points out = reserve_points(out_scratch, block, columns);
+    clear_padding(out, block, columns);
+    std::atomic<bool> finite = true;
     for (Index first = 0; first < tiles; first += block) {
       const Index count = std::min(block, tiles - first);
-      parallel_for(count, 3 * kPoints * (shape.in_channels + shape.out_channels), [&](Index begin, Index end) {
-        winograd::transform_input(x.data, tilings.from, first + begin, end - begin, in.from_row(begin));
-        winograd::transform_gradient(dy, tilings.to, first + begin, end - begin, out.from_row(begin));
+      parallel_for(count, 3 * kPoints * (depth + columns), [&](Index begin, Index end) {
+        winograd::transform_input((together ? pass.dy : pass.x).data, tilings.from, first + begin, end - begin,
+                                  in.from_row(begin));
+        winograd::transform_gradient((together ? pass.x : pass.dy).data, tilings.to, first + begin, end - begin,
+                                     out.from_row(begin));
       });
-      multiply({.m = shape.in_channels,
+      multiply({.m = depth,
                 .n = out.row,
                 .k = count,
                 .batch = kPoints,
@@ -175,26 +207,43 @@ class Winograd final : public ConvAlgorithm {
                 .b = out.data,
                 .b_row = out.row,
                 .b_batch = out.matrix,
-                .c = sums,
+                .c = pass.sums,
                 .c_rows = {out.row},
-                .c_batch = matrix_size(shape.in_channels, shape.out_channels),
-                .accumulate = accumulate || first > 0});
-    }
-  }
-
-  bool unpack_sums(const ConvShape& shape, const float* sums, float* weight_gradient) const override {
-    const Index panels = divide_up(shape.out_channels, kPanel);
-    std::atomic<bool> finite = true;
-    parallel_for(shape.in_channels * panels, 2 * kPoints * kPanel, [&](Index begin, Index end) {
-      for (Index line = begin; line < end; ++line) {
-        const Index column = line % panels * kPanel;
-        float filters[9 * kPanel];
-        if (!winograd::transform_filter_gradients(sums + line * kPanel,
-                                                  matrix_size(shape.in_channels, shape.out_channels), filters)) {
+                .c_batch = matrix_size(depth, columns),
+                .accumulate = pass.accumulate || first > 0});
+      if (!together || pass.dx == nullptr) continue;
+      multiply_points(tilings, in, count, packed, 0, columns, out);
+      parallel_for(count, 3 * kPoints * columns, [&](Index begin, Index end) {
+        if (!winograd::transform_output(out.from_row(begin), tilings.to, first + begin, end - begin, columns, pass.dx,
+                                        {})) {
           finite = false;
         }
-        transpose_block(filters, kPanel, weight_gradient + column * shape.filter_size() + line / panels * 9,
-                        shape.filter_size(), 9, std::min(kPanel, shape.out_channels - column));
+      });
+    }
+    return finite;
+  }
+
+  // The sums are the gradient of the transformed weights: 36 matrices (channels read, channels written).
+  Index sums_size(const ConvShape& shape) const override { return packed_size(shape, direction_of_sums(shape)); }
+
+  bool unpack_sums(const ConvShape& shape, const float* sums, float* weight_gradient) const override {
+    const Direction direction = direction_of_sums(shape);
+    const Tilings tilings(shape, direction);
+    const FilterSteps steps(shape, direction);
+    const Index depth = tilings.from.channels;
+    const Index columns = tilings.to.channels;
+    const Index panels = divide_up(columns, kPanel);
+    std::atomic<bool> finite = true;
+    parallel_for(depth * panels, 2 * kPoints * kPanel, [&](Index begin, Index end) {
+      for (Index line = begin; line < end; ++line) {
+        const Index column = line % panels * kPanel;
+        float filters[kMostTaps * kPanel];
+        if (!winograd::transform_filter_gradients(sums + line * kPanel, matrix_size(depth, columns),
+                                                  shape.sweep.rows.kernel, direction == Direction::backward, filters)) {
+          finite = false;
+        }
+        transpose_block(filters, kPanel, weight_gradient + column * steps.to + line / panels * steps.from, steps.to,
+                        shape.sweep.taps(), std::min(kPanel, columns - column));
       }
     });
     return finite;
@@ -209,14 +258,18 @@ const ConvAlgorithm& ConvAlgorithm::winograd() {
 }
 
 bool ConvAlgorithm::winograd_pays(const ConvShape& shape, Index images) {
-  const auto fits = [](const AxisSweep& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
-  if (shape.groups != 1 || !fits(shape.sweep.rows) || !fits(shape.sweep.columns)) return false;
-  // In multiply-adds. Transforming one channel of a tile takes as long as about 200, and with few tiles
+  const Index side = shape.sweep.rows.kernel;
+  const auto fits = [&](const AxisSweep& axis) {
+    return axis.kernel == side && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (shape.groups != 1 || (side != 3 && side != 5) || !fits(shape.sweep.rows) || !fits(shape.sweep.columns))
+    return false;
+  // In multiply-adds. Transforming one channel of a tile takes as long as about 230, and with few tiles
   // the products wait for their weights, as if there were 4.
   const Index tiles = std::max<Index>(images * winograd().rows_per_image(shape), 4);
-  const Index pairs = shape.in_channels * round_up(shape.out_channels, 8);
-  const Index transforms = 200 * (round_up(shape.in_channels, 8) + round_up(shape.out_channels, 8));
-  return tiles * (kPoints * pairs + transforms) < images * shape.sweep.outputs() * 9 * pairs;
+  const Index pairs = shape.in_channels * whole_vectors(shape.out_channels);
+  const Index transforms = 230 * (whole_vectors(shape.in_channels) + whole_vectors(shape.out_channels));
+  return tiles * (kPoints * pairs + transforms) < images * shape.sweep.outputs() * shape.sweep.taps() * pairs;
 }
 
 }  // namespace minicnn::kernels

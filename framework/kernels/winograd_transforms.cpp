@@ -16,7 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace minicnn::kernels::HWY_NAMESPACE {
 namespace {
 
-using winograd::kTile;
 using winograd::Points;
 using winograd::Tiling;
 
@@ -30,9 +29,13 @@ constexpr float kBB = 2.0F;
 constexpr float kScaleA = 1 / (2 * kAA * (kAA - kBB));
 constexpr float kScaleB = 1 / (2 * kBB * (kBB - kAA));
 
-HWY_INLINE Vector plus(Vector sum, float factor, Vector value) { return hn::MulAdd(splat(factor), value, sum); }
+HWY_INLINE Vector plus(Vector sum, float factor, Vector value) {
+  return factor == 1 ? hn::Add(sum, value) : hn::MulAdd(splat(factor), value, sum);
+}
 HWY_INLINE Vector minus(Vector sum, float factor, Vector value) { return hn::NegMulAdd(splat(factor), value, sum); }
-HWY_INLINE Vector times(float factor, Vector value) { return hn::Mul(splat(factor), value); }
+HWY_INLINE Vector times(float factor, Vector value) { return factor == 1 ? value : hn::Mul(splat(factor), value); }
+
+constexpr float power(float base, int exponent) { return exponent == 0 ? 1 : base * power(base, exponent - 1); }
 
 // Each matrix, applied to one column.
 
@@ -50,52 +53,41 @@ struct Bt {
   }
 };
 
-struct At {
-  static constexpr int kIn = 6, kOut = 4;
+// A, or G if scaled: a polynomial's values at the six points. Its even and odd halves serve both signs of a point.
+template <int kTerms, bool kScaled>
+struct Evaluate {
+  static constexpr int kIn = kTerms, kOut = 6;
+  static HWY_INLINE void apply(const Vector* terms, Vector* out) {
+    const auto at = [&](float point, float square, float scale, Vector* pair) MINICNN_INLINE {
+      Vector halves[2] = {terms[(kTerms - 1) / 2 * 2], terms[kTerms / 2 * 2 - 1]};
+      unrolled<kTerms - 2>([&](int i) MINICNN_INLINE {
+        const int j = kTerms - 3 - i;
+        halves[j % 2] = plus(terms[j], square, halves[j % 2]);
+      });
+      pair[0] = plus(times(scale, halves[0]), scale * point, halves[1]);
+      pair[1] = minus(times(scale, halves[0]), scale * point, halves[1]);
+    };
+    out[0] = terms[0];
+    at(kA, kAA, kScaled ? kScaleA : 1, out + 1);
+    at(kB, kBB, kScaled ? kScaleB : 1, out + 3);
+    out[5] = terms[kTerms - 1];
+  }
+};
+
+// Its transpose: At, or Gt if scaled.
+template <int kTerms, bool kScaled>
+struct Collect {
+  static constexpr int kIn = 6, kOut = kTerms;
   static HWY_INLINE void apply(const Vector* m, Vector* out) {
-    const Vector even_a = hn::Add(m[1], m[2]), odd_a = times(kA, hn::Sub(m[1], m[2]));
-    const Vector even_b = hn::Add(m[3], m[4]), odd_b = times(kB, hn::Sub(m[3], m[4]));
-    out[0] = hn::Add(hn::Add(m[0], even_a), even_b);
-    out[1] = hn::Add(odd_a, odd_b);
-    out[2] = plus(times(kAA, even_a), kBB, even_b);
-    out[3] = plus(plus(m[5], kAA, odd_a), kBB, odd_b);
-  }
-};
-
-struct A {
-  static constexpr int kIn = 4, kOut = 6;
-  static HWY_INLINE void apply(const Vector* y, Vector* out) {
-    const Vector even_a = plus(y[0], kAA, y[2]), odd_a = plus(y[1], kAA, y[3]);
-    const Vector even_b = plus(y[0], kBB, y[2]), odd_b = plus(y[1], kBB, y[3]);
-    out[0] = y[0];
-    out[1] = plus(even_a, kA, odd_a);
-    out[2] = minus(even_a, kA, odd_a);
-    out[3] = plus(even_b, kB, odd_b);
-    out[4] = minus(even_b, kB, odd_b);
-    out[5] = y[3];
-  }
-};
-
-struct G {
-  static constexpr int kIn = 3, kOut = 6;
-  static HWY_INLINE void apply(const Vector* w, Vector* out) {
-    const Vector even_a = times(kScaleA, plus(w[0], kAA, w[2])), even_b = times(kScaleB, plus(w[0], kBB, w[2]));
-    out[0] = w[0];
-    out[1] = plus(even_a, kScaleA * kA, w[1]);
-    out[2] = minus(even_a, kScaleA * kA, w[1]);
-    out[3] = plus(even_b, kScaleB * kB, w[1]);
-    out[4] = minus(even_b, kScaleB * kB, w[1]);
-    out[5] = w[2];
-  }
-};
-
-struct Gt {
-  static constexpr int kIn = 6, kOut = 3;
-  static HWY_INLINE void apply(const Vector* m, Vector* out) {
-    const Vector even_a = times(kScaleA, hn::Add(m[1], m[2])), even_b = times(kScaleB, hn::Add(m[3], m[4]));
-    out[0] = hn::Add(hn::Add(m[0], even_a), even_b);
-    out[1] = plus(times(kScaleA * kA, hn::Sub(m[1], m[2])), kScaleB * kB, hn::Sub(m[3], m[4]));
-    out[2] = plus(plus(m[5], kAA, even_a), kBB, even_b);
+    const Vector a[2] = {hn::Add(m[1], m[2]), hn::Sub(m[1], m[2])};
+    const Vector b[2] = {hn::Add(m[3], m[4]), hn::Sub(m[3], m[4])};
+    unrolled<kTerms>([&](auto term) MINICNN_INLINE {
+      constexpr int kJ = decltype(term)::value;
+      constexpr float kOfA = (kScaled ? kScaleA : 1) * power(kAA, kJ / 2) * power(kA, kJ % 2);
+      constexpr float kOfB = (kScaled ? kScaleB : 1) * power(kBB, kJ / 2) * power(kB, kJ % 2);
+      const bool outer = kJ == 0 || kJ == kTerms - 1;
+      out[kJ] = plus(outer ? plus(m[kJ == 0 ? 0 : 5], kOfA, a[kJ % 2]) : times(kOfA, a[kJ % 2]), kOfB, b[kJ % 2]);
+    });
   }
 };
 
@@ -135,8 +127,8 @@ HWY_INLINE void for_each_tile(const Tiling& tiling, Index first, Index count, co
   Index down = first / tiling.tiles_across % tiling.tiles_down;
   Index image = first / tiling.tiles_across / tiling.tiles_down;
   for (Index n = 0; n < count; ++n) {
-    body(n, image * tiling.height * tiling.width * tiling.channels, down * kTile - tiling.top,
-         across * kTile - tiling.left);
+    body(n, image * tiling.height * tiling.width * tiling.channels, down * tiling.tile - tiling.top,
+         across * tiling.tile - tiling.left);
     if (++across == tiling.tiles_across) across = 0, ++down;
     if (down == tiling.tiles_down) down = 0, ++image;
   }
@@ -179,14 +171,16 @@ void transform_input(const float* x, const Tiling& tiling, Index first, Index co
 }
 
 void transform_gradient(const float* dy, const Tiling& tiling, Index first, Index count, Points points) {
-  transform_tiles<A>(dy, tiling, first, count, points);
+  if (tiling.tile == 4) return transform_tiles<Evaluate<4, false>>(dy, tiling, first, count, points);
+  transform_tiles<Evaluate<2, false>>(dy, tiling, first, count, points);
 }
 
 // Stays zero unless it is shown an infinity or a NaN.
 HWY_INLINE Vector probe(Vector so_far, Vector value) { return hn::MulAdd(value, hn::Zero(kFloats), so_far); }
 
-bool transform_output(Points points, const Tiling& shared_tiling, Index first, Index count, Index channels, float* y,
-                      Epilogue epilogue) {
+template <int kTile>
+bool finish_tiles(Points points, const Tiling& shared_tiling, Index first, Index count, Index channels, float* y,
+                  Epilogue epilogue) {
   const Tiling tiling = shared_tiling;  // a copy, which the stores cannot alias
   const Index y_row = tiling.width * tiling.channels;
   Vector spoilt = hn::Zero(kFloats);
@@ -196,47 +190,65 @@ bool transform_output(Points points, const Tiling& shared_tiling, Index first, I
     for_each_vector(0, channels, [&](Index c, auto lanes) MINICNN_INLINE {
       const Vector bias = epilogue.bias != nullptr ? lanes.load(epilogue.bias + c) : hn::Zero(kFloats);
       const Index corner = image + top * y_row + left * tiling.channels + c;
-      transform<At>([&](int j, Vector* column)
-                        MINICNN_INLINE { load_column<6>(points.data + n * points.row + c, points.matrix, j, column); },
-                    [&](int i, Vector* row) MINICNN_INLINE {
-                      if (i >= height) return;
-                      const auto each_real = [&](const auto& visit) MINICNN_INLINE {
-                        unrolled<kTile>([&](int j) MINICNN_INLINE {
-                          if (j == 0 || j < width) visit(row[j], corner + i * y_row + j * tiling.channels);
-                        });
-                      };
-                      spoilt = probe(spoilt, hn::Add(row[0], row[3]));  // between them, these two hold all six points
-                      unrolled<kTile>([&](int j) MINICNN_INLINE { row[j] = hn::Add(row[j], bias); });
-                      if (epilogue.addend != nullptr) {
-                        each_real([&](Vector& value, Index at)
-                                      MINICNN_INLINE { value = hn::Add(value, lanes.load(epilogue.addend + at)); });
-                      }
-                      clamp_each<kTile>(row, epilogue.bounds);
-                      each_real([&](Vector& value, Index at) MINICNN_INLINE { lanes.store(value, y + at); });
-                    });
+      transform<Collect<kTile, false>>(
+          [&](int j, Vector* column)
+              MINICNN_INLINE { load_column<6>(points.data + n * points.row + c, points.matrix, j, column); },
+          [&](int i, Vector* row) MINICNN_INLINE {
+            if (i >= height) return;
+            const auto each_real = [&](const auto& visit) MINICNN_INLINE {
+              unrolled<kTile>([&](int j) MINICNN_INLINE {
+                if (j == 0 || j < width) visit(row[j], corner + i * y_row + j * tiling.channels);
+              });
+            };
+            spoilt = probe(spoilt, hn::Add(row[0], row[kTile - 1]));  // these two hold all six points
+            unrolled<kTile>([&](int j) MINICNN_INLINE { row[j] = hn::Add(row[j], bias); });
+            if (epilogue.addend != nullptr) {
+              each_real([&](Vector& value, Index at)
+                            MINICNN_INLINE { value = hn::Add(value, lanes.load(epilogue.addend + at)); });
+            }
+            clamp_each<kTile>(row, epilogue.bounds);
+            each_real([&](Vector& value, Index at) MINICNN_INLINE { lanes.store(value, y + at); });
+          });
     });
   });
   return sum_of_lanes(spoilt) == 0;
 }
 
-void transform_filters(const float* filters, bool flipped, float* points, Index stride) {
-  for (Index c = 0; c < kPanel; c += kLanes) {
-    const float* const from = filters + c + (flipped ? 8 * kPanel : 0);
-    transform<G>([&](int j, Vector* column)
-                     MINICNN_INLINE { load_column<3>(from, flipped ? -kPanel : kPanel, j, column); },
-                 [&](int i, const Vector* row) MINICNN_INLINE { store_row<6>(points + c, stride, i, row); });
-  }
+bool transform_output(Points points, const Tiling& tiling, Index first, Index count, Index channels, float* y,
+                      Epilogue epilogue) {
+  return (tiling.tile == 4 ? finish_tiles<4> : finish_tiles<2>)(points, tiling, first, count, channels, y, epilogue);
 }
 
-bool transform_filter_gradients(const float* points, Index stride, float* filters) {
+// Calls `body(side, first, step)`: the side as a constant, and how to walk a panel of filters.
+template <class Body>
+HWY_INLINE void with_filters(Index side, bool flipped, const Body& body) {
+  const Index first = flipped ? (side * side - 1) * kPanel : 0;
+  const Index step = flipped ? -kPanel : kPanel;
+  side == 3 ? body(std::integral_constant<int, 3>(), first, step) : body(std::integral_constant<int, 5>(), first, step);
+}
+
+void transform_filters(const float* filters, Index side, bool flipped, float* points, Index stride) {
+  with_filters(side, flipped, [&]<int kSide>(std::integral_constant<int, kSide>, Index first, Index step) {
+    for (Index c = 0; c < kPanel; c += kLanes) {
+      transform<Evaluate<kSide, true>>(
+          [&](int j, Vector* column) MINICNN_INLINE { load_column<kSide>(filters + first + c, step, j, column); },
+          [&](int i, const Vector* row) MINICNN_INLINE { store_row<6>(points + c, stride, i, row); });
+    }
+  });
+}
+
+bool transform_filter_gradients(const float* points, Index stride, Index side, bool flipped, float* filters) {
   Vector spoilt = hn::Zero(kFloats);
-  for (Index c = 0; c < kPanel; c += kLanes) {
-    transform<Gt>([&](int j, Vector* column) MINICNN_INLINE { load_column<6>(points + c, stride, j, column); },
-                  [&](int i, const Vector* row) MINICNN_INLINE {
-                    spoilt = probe(spoilt, hn::Add(row[0], row[2]));
-                    store_row<3>(filters + c, kPanel, i, row);
-                  });
-  }
+  with_filters(side, flipped, [&]<int kSide>(std::integral_constant<int, kSide>, Index first, Index step) {
+    for (Index c = 0; c < kPanel; c += kLanes) {
+      transform<Collect<kSide, true>>([&](int j, Vector* column)
+                                          MINICNN_INLINE { load_column<6>(points + c, stride, j, column); },
+                                      [&](int i, const Vector* row) MINICNN_INLINE {
+                                        spoilt = probe(spoilt, hn::Add(row[0], row[kSide - 1]));
+                                        store_row<kSide>(filters + first + c, step, i, row);
+                                      });
+    }
+  });
   return sum_of_lanes(spoilt) == 0;
 }
 
@@ -266,12 +278,12 @@ bool winograd::transform_output(Points points, const Tiling& tiling, Index first
   return HWY_DYNAMIC_DISPATCH(transform_output)(points, tiling, first, count, channels, y, epilogue);
 }
 
-void winograd::transform_filters(const float* filters, bool flipped, float* points, Index stride) {
-  HWY_DYNAMIC_DISPATCH(transform_filters)(filters, flipped, points, stride);
+void winograd::transform_filters(const float* filters, Index side, bool flipped, float* points, Index stride) {
+  HWY_DYNAMIC_DISPATCH(transform_filters)(filters, side, flipped, points, stride);
 }
 
-bool winograd::transform_filter_gradients(const float* points, Index stride, float* filters) {
-  return HWY_DYNAMIC_DISPATCH(transform_filter_gradients)(points, stride, filters);
+bool winograd::transform_filter_gradients(const float* points, Index stride, Index side, bool flipped, float* filters) {
+  return HWY_DYNAMIC_DISPATCH(transform_filter_gradients)(points, stride, side, flipped, filters);
 }
 
 }  // namespace minicnn::kernels

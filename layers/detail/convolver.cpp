@@ -40,34 +40,42 @@ void unstage(ConstView stage, View target) {
   if (target && target.data() != stage.data()) copy(stage, target);
 }
 
-Convolver::Convolver(const kernels::ConvShape& shape, const Parameter& weight, Index images)
+Convolver::Convolver(const kernels::ConvShape& shape, const Parameter& weight, Index images,
+                     const kernels::Affine* prologue)
     : shape_(shape),
       weight_(weight),
+      prologue_(prologue),
       images_(images),
-      algorithm_(ConvAlgorithm::winograd_pays(shape, images) ? ConvAlgorithm::winograd() : ConvAlgorithm::direct()),
+      algorithm_(ConvAlgorithm::fastest(shape, images)),
       chunk_(images == 1 ? 1 : images_per_chunk(shape, algorithm_, images)) {}
 
 const float* Convolver::packed(const ConvAlgorithm& algorithm, Direction direction, Scratch& scratch) const {
-  const int form = (&algorithm == &ConvAlgorithm::direct() ? 0 : 2) + (direction == Direction::forward ? 0 : 1);
+  const int form = 2 * algorithm.number() + (direction == Direction::forward ? 0 : 1);
   return weight_.packed(form, algorithm.packed_size(shape_, direction), scratch,
                         [&](float* to) { algorithm.pack(shape_, direction, weight_.data(), to); });
 }
 
+ConstView Convolver::input(ConstView x, Scratch& scratch) const {
+  if (prologue_ == nullptr) return as_channels_last(x, scratch);
+  const View mapped(scratch.reserve(x.size()), x.shape(), Layout::channels_last);
+  kernels::apply_affine(x.data(), {x.size() / shape_.in_channels, shape_.in_channels}, *prologue_, mapped.data());
+  return mapped;
+}
+
 kernels::Images Convolver::readable(const ConvAlgorithm& algorithm, ConstView x, Scratch& scratch) const {
-  const ConstView images = algorithm.reads_row_major(shape_) ? x : as_channels_last(x, scratch);
+  const ConstView images = prologue_ == nullptr && algorithm.reads_row_major(shape_) ? x : input(x, scratch);
   return {images.data(), images.shape()[0], images.layout()};
 }
 
 bool Convolver::forward_planar(ConstView x, View y, kernels::Epilogue epilogue) const {
-  const bool pays = &algorithm_ == &ConvAlgorithm::direct() && x.lies_as(Layout::row_major) &&
+  const bool pays = &algorithm_ != &ConvAlgorithm::winograd() && prologue_ == nullptr && x.lies_as(Layout::row_major) &&
                     y.layout() == Layout::row_major && kernels::planar_pays(shape_);
   if (pays)
     kernels::convolve_planar(shape_, weight_.data(), {x.data(), images_, Layout::row_major}, y.data(), epilogue);
   return pays;
 }
 
-void Convolver::forward(ConstView x, View z, kernels::Epilogue epilogue,
-                        FunctionRef<void(const Chunk&, View)> then) const {
+void Convolver::forward(ConstView x, View z, kernels::Epilogue epilogue, ChunkSink then) const {
   for (const ConvAlgorithm* algorithm : {&algorithm_, &ConvAlgorithm::direct()}) {
     Scratch weight_scratch;
     const float* const weights = packed(*algorithm, Direction::forward, weight_scratch);
@@ -87,14 +95,14 @@ void Convolver::forward(ConstView x, View z, kernels::Epilogue epilogue,
   }
 }
 
-void Convolver::backward(ConstView x, ChunkSource dz, View dx, View weight_gradient) const {
-  if (!try_backward(algorithm_, x, dz, dx, weight_gradient)) {
-    try_backward(ConvAlgorithm::direct(), x, dz, dx, weight_gradient);
+void Convolver::backward(ConstView x, ChunkSource dz, View dx, View weight_gradient, ChunkSink then) const {
+  if (!try_backward(algorithm_, x, dz, dx, weight_gradient, then)) {
+    try_backward(ConvAlgorithm::direct(), x, dz, dx, weight_gradient, then);
   }
 }
 
-bool Convolver::try_backward(const ConvAlgorithm& algorithm, ConstView x, ChunkSource dz, View dx,
-                             View weight_gradient) const {
+bool Convolver::try_backward(const ConvAlgorithm& algorithm, ConstView x, ChunkSource dz, View dx, View weight_gradient,
+                             ChunkSink then) const {
   // Chunks are summed in teams, each into its own copy of the gradient. A team must be long enough to repay
   // adding that copy to the others.
   constexpr Index kMostTeams = 16;
@@ -113,17 +121,18 @@ bool Convolver::try_backward(const ConvAlgorithm& algorithm, ConstView x, ChunkS
     const Index begin = chunks() * team / teams;
     for (Index number = begin; number < chunks() * (team + 1) / teams; ++number) {
       const Chunk part = chunk(number);
-      Scratch dz_scratch, scratch;
-      const ConstView gradient = dz(part, dz_scratch);
-      if (weight_gradient) {
-        algorithm.sum_weight_gradient(shape_, readable(algorithm, part.of(x), scratch), gradient.data(),
-                                      sums + team * size, number > begin);
-      }
-      if (dx) {
-        const View stage = channels_last_stage(part.of(dx), scratch);
-        if (!algorithm.input_gradient(shape_, weights, {gradient.data(), part.count}, stage.data())) finite = false;
-        unstage(stage, part.of(dx));
-      }
+      Scratch dz_scratch, x_scratch, dx_scratch;
+      const View stage = dx ? channels_last_stage(part.of(dx), dx_scratch) : View();
+      const kernels::Gradients pass{
+          .x = weight_gradient ? readable(algorithm, part.of(x), x_scratch) : kernels::Images{},
+          .dy = {dz(part, dz_scratch).data(), part.count},
+          .dx = stage.data(),
+          .sums = weight_gradient ? sums + team * size : nullptr,
+          .accumulate = number > begin};
+      if (!algorithm.backward(shape_, weights, pass)) finite = false;
+      if (!dx) continue;
+      then(part, stage);
+      unstage(stage, part.of(dx));
     }
   });
   if (!weight_gradient || !finite) return finite;

@@ -55,14 +55,18 @@ kernels::Affine Normalizer::prepare(const double* moments, Index count, float* s
 }
 
 Normalizer::Correction Normalizer::backward(const float* x, const float* dy, Index rows, Index count,
-                                            const float* state, Scratch& scratch) const {
+                                            const float* state, Scratch& scratch, const double* known_sums) const {
   const kernels::Affine map = affine(state);
   Scratch sum_scratch;
   double* const sums = sum_scratch.reserve<double>(2 * channels_);
   double* const products = sums + channels_;
-  sum_rows({rows, channels_}, sums, [&](Index first, kernels::Matrix size, double* part) {
-    kernels::add_gradient_sums(x + first * channels_, dy + first * channels_, size, map, part);
-  });
+  if (known_sums != nullptr) {
+    std::copy_n(known_sums, 2 * channels_, sums);
+  } else {
+    sum_rows({rows, channels_}, sums, [&](Index first, kernels::Matrix size, double* part) {
+      kernels::add_gradient_sums(x + first * channels_, dy + first * channels_, size, map, part);
+    });
+  }
   float* const slope = scratch.reserve(2 * channels_);
   float* const offset = slope + channels_;
   for (Index c = 0; c < channels_; ++c) {

@@ -31,9 +31,9 @@ class Normalizer {
   };
 
   /// Adds the gradients of the weight and the bias, given dy and x (which may be only the pooled cells
-  /// of the `count` values per channel).
-  Correction backward(const float* x, const float* dy, Index rows, Index count, const float* state,
-                      Scratch& scratch) const;
+  /// of the `count` values per channel). `known_sums` spares it add_gradient_sums.
+  Correction backward(const float* x, const float* dy, Index rows, Index count, const float* state, Scratch& scratch,
+                      const double* known_sums = nullptr) const;
 
  private:
   const BatchNorm& norm_;

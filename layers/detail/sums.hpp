@@ -14,8 +14,10 @@ class PartialSums {
   PartialSums(Index parts, Index width)
       : parts_(parts), width_(width), rows_(scratch_.reserve<double>(parts * width)) {}
 
+  double* row(Index part) const { return rows_ + part * width_; }
+
   /// A part's row, set to zero.
-  double* start(Index part) const { return std::fill_n(rows_ + part * width_, width_, 0.0) - width_; }
+  double* start(Index part) const { return std::fill_n(row(part), width_, 0.0) - width_; }
 
   /// Call it once, after every part has run.
   const double* total() const {

@@ -4,14 +4,30 @@
 
 namespace minicnn::detail {
 
-// Slot 0 holds the number of steps and then the position of each; slot 1 + i the input of position i, if kept.
+namespace {
+
+// Where a step began. Slot 0 holds these, and then one at the end; slot 1 + i the input of position i, if kept.
+struct Stop {
+  Index position;
+  Handover handover = {};  // from the step before
+};
+
+Step step_at(std::span<const NamedLayer> layers, Stop* stop, const Record& record) {
+  return {layers.subspan(stop->position), !record.inspecting(), &stop[0].handover, &stop[1].handover};
+}
+
+}  // namespace
+
 void chain_forward(std::span<const NamedLayer> layers, ConstView x, View y, Record& record) {
   if (layers.empty()) return copy(x, y);
   const auto size = std::ssize(layers);
-  Index* const steps = record.recording() ? record.keep<Index>(0, size + 1) : nullptr;
+  Stop* const stops = record.recording() ? record.keep<Stop>(0, size + 1) : nullptr;
+  if (stops != nullptr) std::fill_n(stops, size + 1, Stop{size});
   Scratch scratch[2];  // tensors that backward will not read take turns in these
   for (Index position = 0, count = 0; position < size; ++count) {
-    const Step step(layers.subspan(position), !record.inspecting());
+    if (stops != nullptr) stops[count].position = position;
+    const Step step = stops != nullptr ? step_at(layers, stops + count, record)
+                                       : Step(layers.subspan(position), true, nullptr, nullptr);
     const Index next = position + step.length();
     View out = y;
     if (next < size) {
@@ -25,7 +41,6 @@ void chain_forward(std::span<const NamedLayer> layers, ConstView x, View y, Reco
                  : View(scratch[count % 2].reserve(shape.elements()), shape, layout);
     }
     record.forward(position, step.layer(), x, out);
-    if (steps != nullptr) steps[0] = count + 1, steps[count + 1] = position;
     x = out;
     position = next;
   }
@@ -33,19 +48,20 @@ void chain_forward(std::span<const NamedLayer> layers, ConstView x, View y, Reco
 
 void chain_backward(std::span<const NamedLayer> layers, ConstView dy, View dx, Record& record) {
   if (layers.empty()) return dx ? copy(dy, dx) : void();
-  const auto* const steps = record.kept<Index>(0);
+  const std::span stops(record.keep<Stop>(0, std::ssize(layers) + 1), layers.size() + 1);
+  const Index steps = std::ranges::find(stops, std::ssize(layers), &Stop::position) - stops.begin();
   // Gradients go back no further than something needs them.
   const auto learns = [](const NamedLayer& each) { return Record::learns(*each.layer); };
   const Index first_needed = dx || record.inspecting() ? 0 : std::ranges::find_if(layers, learns) - layers.begin();
   Scratch scratch[2];
-  for (Index count = steps[0]; count > 0; --count) {
-    const Index position = steps[count];
+  for (Index count = steps - 1; count >= 0; --count) {
+    const Index position = stops[count].position;
     View out = position == 0 ? dx : View();
     if (position > first_needed) {
-      const ConstView input = record.child(steps[count - 1]).output();
+      const ConstView input = record.child(stops[count - 1].position).output();
       out = View(scratch[count % 2].reserve(input.size()), input.shape(), input.layout());
     }
-    record.backward(position, Step(layers.subspan(position), !record.inspecting()).layer(), dy, out);
+    record.backward(position, step_at(layers, &stops[count], record).layer(), dy, out);
     if (!out) return;
     dy = out;
   }

@@ -13,7 +13,8 @@ bool keeps_order(const BatchNorm& norm) {
 
 }  // namespace
 
-Step::Step(std::span<const NamedLayer> layers, bool fuse) : first_(*layers.front().layer) {
+Step::Step(std::span<const NamedLayer> layers, bool fuse, Handover* from, Handover* to)
+    : first_(*layers.front().layer) {
   const Conv2D* const conv = fuse ? exactly<Conv2D>(first_) : nullptr;
   if (conv == nullptr) return;
 
@@ -29,7 +30,11 @@ Step::Step(std::span<const NamedLayer> layers, bool fuse) : first_(*layers.front
     take.operator()<MaxPool2D, GlobalMaxPool2D, AdaptiveMaxPool2D>(block.pool);
     take.operator()<ReLU, ReLU6>(block.rectifier);
   }
-  if (length_ > 1) fused_.emplace(block, layers.first(length_));
+  if (from != nullptr && from->affine.mean != nullptr) block.from = from;
+  if (block.norm != nullptr && length_ < std::ssize(layers) && exactly<Conv2D>(*layers[length_].layer) != nullptr) {
+    block.to = to;
+  }
+  if (length_ > 1 || block.from != nullptr) fused_.emplace(block, layers.first(length_));
 }
 
 std::string Step::Fused::describe() const {

@@ -10,7 +10,8 @@ namespace minicnn::detail {
 /// One step of a chain of layers: the first of `layers`, or a stand-in for it and the ones that fuse with it.
 class Step {
  public:
-  Step(std::span<const NamedLayer> layers, bool fuse);
+  /// `from` is what the step in front handed over, if anything. The step may hand over to the next through `to`.
+  Step(std::span<const NamedLayer> layers, bool fuse, Handover* from, Handover* to);
 
   const Layer& layer() const { return fused_ ? *fused_ : first_; }
 

@@ -52,6 +52,17 @@ TEST_F(Threads, TheirNumberChangesNoBit) {
   }
 }
 
+TEST_F(Threads, ParallelTasksRunsEachOnce) {
+  for (const int team : {1, 2, 3}) {
+    set_threads(team);
+    for (Index count = 0; count < 40; ++count) {
+      std::vector<int> runs(count);
+      parallel_tasks(count, [&](Index task) { ++runs[task]; });
+      EXPECT_EQ(runs, std::vector<int>(count, 1)) << count << " tasks on " << team << " threads";
+    }
+  }
+}
+
 TEST_F(Threads, ParallelForCoversEachItemOnceAndRethrows) {
   set_threads(3);
   const auto check = [] {

@@ -88,23 +88,44 @@ Sequential pick_block(Index in_channels) {
   return model;
 }
 
+void check_against_oracle(const Sequential& model, const Shape& input) {
+  const Tensor x = fork_random().normal(input, 0.5F);
+  const Tensor dy = fork_random().normal(model.output_shape(input), 0.3F);
+  for (const Conv2D* conv : model.all<Conv2D>()) {
+    RC_PRE(conv->weight().shape().elements_from(1) > 1);  // BatchNorm would cancel a lone weight
+  }
+  const Oracle oracle(model, x, dy);
+  Context context;
+  const Results got = run_in_layouts(model, x, dy, context, pick_layout(), pick_layout());
+  RC_LOG() << summary(model, input);
+  RC_ASSERT(relative_error(got.y, oracle.y) < kAccuracy);
+  RC_ASSERT(relative_error(got.dx, oracle.dx) < kAccuracy);
+  for (const auto& [name, expected] : oracle.gradients) {
+    RC_LOG() << name << ' ';
+    RC_ASSERT(relative_error(context.gradient(model.parameter(name)), expected) < kAccuracy);
+  }
+}
+
 TEST(Fusion, TrainingMatchesTheUnfusedOracle) {
   check_property(120, [] {
     const Shape input{pick({2, 3, 9}), pick({1, 3, 16, 20}), pick(6, 13), pick(6, 13)};
-    const Sequential model = pick_block(input[1]);
-    const Tensor x = fork_random().normal(input);
-    const Tensor dy = fork_random().normal(model.output_shape(input), 0.3F);
-    RC_PRE(input[1] > 1 || model.at<Conv2D>(0).window().kernel.width > 1);  // BatchNorm would cancel a lone weight
-    RC_PRE(model.at<Conv2D>(0).groups() == 1 || model.at<Conv2D>(0).window().kernel.width > 1);
-    const Oracle oracle(model, x, dy);
-    Context context;
-    const Results got = run_in_layouts(model, x, dy, context, pick_layout(), pick_layout());
-    RC_LOG() << summary(model, input);
-    RC_ASSERT(relative_error(got.y, oracle.y) < kAccuracy);
-    RC_ASSERT(relative_error(got.dx, oracle.dx) < kAccuracy);
-    for (const auto& [name, expected] : oracle.gradients) {
-      RC_ASSERT(relative_error(context.gradient(model.parameter(name)), expected) < kAccuracy);
-    }
+    check_against_oracle(pick_block(input[1]), input);
+  });
+}
+
+TEST(Fusion, ABlockHandsItsBatchNormToTheNext) {
+  check_property(60, [] {
+    const Shape input{pick({2, 9}), 3, pick(10, 15), pick(10, 15)};
+    const Index channels = pick({5, 16, 20});
+    Sequential model{Conv2D(3, channels, 3), BatchNorm(channels), ReLU()};
+    if (pick_bool()) model.add(MaxPool2D(2));
+    const bool pointwise_max = pick_bool();
+    const Index width = pointwise_max ? pick({41, 70, 128}) : pick({6, 32});
+    model.add(Conv2D(channels, width, {.kernel = pointwise_max ? 1 : pick({1, 3}), .padding = same}));
+    if (pick_bool()) model.add(BatchNorm(width));
+    if (pick_bool()) model.add(ReLU());
+    if (pointwise_max) model.add(AdaptiveMaxPool2D(1));
+    check_against_oracle(model, input);
   });
 }
 

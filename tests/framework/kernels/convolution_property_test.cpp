@@ -61,7 +61,7 @@ TEST(ConvolutionProperty, DepthwiseMatchesAtEveryChannelCount) {
 TEST(ConvolutionProperty, WinogradShapesMatchAroundTileEdges) {
   check_property(40, [] {
     const Conv2D conv(pick({15, 16, 24, 33}), pick({16, 17, 31, 48}),
-                      {.kernel = 3, .padding = {pick(0, 3), pick(0, 3), pick(0, 1), pick(0, 2)}});
+                      {.kernel = pick({3, 5}), .padding = {pick(0, 3), pick(0, 5), pick(0, 1), pick(0, 2)}});
     check_against_reference(conv, {pick(2, 6), conv.in_channels(), pick(6, 13), pick(6, 13)});
   });
 }
@@ -127,13 +127,14 @@ TEST(ConvolutionProperty, LinearIsAConvolutionOfOnePixel) {
 }
 
 TEST(ConvolutionProperty, ANanOrInfinitySpoilsOnlyTheWindowsThatHoldIt) {
-  check_property(12, [] {
-    const Conv2D conv(16, 16, {.kernel = 3, .padding = 1});
+  check_property(60, [] {
+    const Index in = pick({2, 16, 20}), groups = pick({1, 1, 1, in}), out = groups > 1 ? in : pick({2, 4, 6, 32});
+    const Conv2D conv(in, out, {.kernel = pick({3, 5}), .stride = pick({1, 1, 2}), .padding = same, .groups = groups});
     Random random(3);
-    Tensor x = noise(random, {2, 16, 12, 12});
-    Tensor dy = noise(random, x.shape());
+    Tensor x = noise(random, {2, in, 16, 16});
+    Tensor dy = noise(random, conv.output_shape(x.shape()));
     // Inside the border: there, skipping the padding and multiplying by its zeros are the same.
-    (pick_bool() ? x : dy)(pick(0, 1), pick(0, 15), pick(1, 10), pick(1, 10)) = pick_bool() ? kNan : kInfinity;
+    (pick_bool() ? x : dy)(pick(0, 1), pick(0, 1), pick(2, 5), pick(2, 5)) = pick_bool() ? kNan : kInfinity;
     Context context;
     const Results got = run_in_layouts(conv, x, dy, context, pick_layout(), pick_layout());
 
