@@ -112,8 +112,11 @@ void transpose_by(const float* from, Index from_stride, float* to, Index to_stri
       }
     }
   };
-  for (Index left = 0; left < columns; left += kLine) {
-    for (Index top = 0; top < rows; top += kLine) square(top, left);
+  // Along the longer side, so that few lines are walked at once and the CPU can fetch them ahead.
+  for (Index across = 0; across < std::min(rows, columns); across += kLine) {
+    for (Index along = 0; along < std::max(rows, columns); along += kLine) {
+      rows < columns ? square(across, along) : square(along, across);
+    }
   }
 }
 #endif
@@ -178,7 +181,7 @@ void add_runs(const float* from, float* to, Index length, Loop outer, Loop middl
 
 void transpose(const float* from, float* to, Index matrices, Index rows, Index columns) {
   // Threads share out bands of the longer side, so that one large matrix is split too.
-  constexpr Index kBand = 128;
+  constexpr Index kBand = 512;
   const Index band_rows = rows > columns ? kBand : rows;
   const Index band_columns = rows > columns ? columns : kBand;
   const Index bands = divide_up(std::max(rows, columns), kBand);

@@ -20,8 +20,17 @@ void shift_plane(const Sweep& sweep, const float* plane, Index tap, Index top, I
   const Index real = width == 0 ? 0 : std::clamp(rows.input - row, above, height) - above;
   std::fill_n(to, above * columns.output, 0.0F);
   if (real > 0) {
-    pad_rows(plane + (row + above) * columns.input + column + left, columns.input, to + above * columns.output,
-             columns.output, real, left, width, columns.output);
+    const float* const from = plane + (row + above) * columns.input + column + left;
+    float* const first = to + above * columns.output;
+    if (columns.input == columns.output) {  // one long row, in which the cells that wrap around are then cleared
+      const Index length = (real - 1) * columns.output + width;
+      pad_rows(from, 0, first, 0, 1, left, length, real * columns.output);
+      for (Index wrapped = left + width; wrapped < left + columns.output; ++wrapped) {
+        for (Index i = 0; i < real - 1; ++i) first[i * columns.output + wrapped] = 0;
+      }
+    } else {
+      pad_rows(from, columns.input, first, columns.output, real, left, width, columns.output);
+    }
   }
   std::fill(to + (above + real) * columns.output, to + height * columns.output, 0.0F);
 }

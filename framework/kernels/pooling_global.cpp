@@ -55,16 +55,21 @@ Index locate(const float* x, Index size, float maximum, bool maybe_nan) {
 }
 
 HWY_NOINLINE void average_planes(const float* x, Index planes, Index size, float* y) {
-  using Sum = Reducer<float, Reduction::average>;
+  const Index whole = size / kLanes * kLanes;
   for (Index first = 0; first < planes; first += kLanes) {
     Vector totals[kLanes];
     const Index count = std::min(kLanes, planes - first);
     std::fill(totals + count, totals + kLanes, hn::Zero(kFloats));
     for (Index plane = 0; plane < count; ++plane, x += size) {
-      totals[plane] = reduce_run<Sum>(x, std::min(size, kPart * kLanes)).value;
-      for (Index i = kPart * kLanes; i < size; i += kPart * kLanes) {
-        totals[plane] = hn::Add(totals[plane], reduce_run<Sum>(x + i, std::min(size - i, kPart * kLanes)).value);
+      Vector total = Partial{size % kLanes}.load(x + whole);
+      for (Index begin = 0; begin < whole; begin += kPart * kLanes) {
+        Vector part = hn::LoadU(kFloats, x + begin);
+        for (Index i = begin + kLanes; i < std::min(begin + kPart * kLanes, whole); i += kLanes) {
+          part = hn::Add(part, hn::LoadU(kFloats, x + i));
+        }
+        total = hn::Add(total, part);
       }
+      totals[plane] = total;
     }
     // Adding neighbouring lanes of two vectors at once, until each plane is down to one lane.
     for (Index vectors = kLanes / 2; vectors > 0; vectors /= 2) {

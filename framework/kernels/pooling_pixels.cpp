@@ -38,12 +38,6 @@ class Windows {
       const AxisWindow column = columns_[j];
       const Index first = row.first * across.input + column.first;
       const auto each_cell = [&](const auto& visit) MINICNN_INLINE {
-        const auto square = [&]<int kSide>() MINICNN_INLINE {
-          unrolled<kSide * kSide>(
-              [&](int tap) MINICNN_INLINE { visit(first + tap / kSide * row_step + tap % kSide * across.dilation); });
-        };
-        if (row.count == 2 && column.count == 2) return square.template operator()<2>();
-        if (row.count == 3 && column.count == 3) return square.template operator()<3>();
         for (Index down = 0, start = first; down < row.count; ++down, start += row_step) {
           for (Index tap = 0; tap < column.count; ++tap) visit(start + tap * across.dilation);
         }

@@ -32,7 +32,7 @@ HWY_INLINE auto load_every(const T* from, [[maybe_unused]] Index stride, [[maybe
   }
 }
 
-// Some output rows of one plane.
+// Some output rows of one plane, or whole planes that follow each other.
 template <class T>
 struct Band {
   const T* x;  // the input row `x_top`, from the start of its padding
@@ -43,6 +43,7 @@ struct Band {
   const T* y_limit;  // a whole vector may spill into later rows, up to here: they are written afterwards
   const AxisWindow* windows;
   Index rows;
+  Index planes = 1;
 };
 
 // Per output column, in whole vectors.
@@ -65,13 +66,13 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
   const hn::ScalableTag<Argmax> positions;
   auto watch = NanWatch<R>::start();
 
-  for (Index i = 0; i < band.rows; ++i) {
+  const T* plane = band.x;
+  for (Index line = 0, i = 0; line < band.planes * band.rows; ++line, ++i) {
+    if (i == band.rows) i = 0, plane += sweep.inputs();
     const AxisWindow window = band.windows[i];
     for (Index j = 0; j < columns.output; j += kLanesOf<T>) {
-      const T* const row = band.x + (window.first - band.x_top) * band.x_row + j * stride;
+      const T* const row = plane + (window.first - band.x_top) * band.x_row + j * stride;
       const Index count = columns.output - j;
-      if constexpr (kWidth != 0)
-        unrolled<4>([&](int line) MINICNN_INLINE { prefetch(row, 512 + line / 2 * row_step + line % 2 * 16); });
       Positions at = hn::Zero(positions);
       R reducer = R::empty(at);
       if constexpr (R::kLocates) {
@@ -121,7 +122,7 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
       }
       watch.see(reducer);
 
-      const Index out = i * columns.output + j;
+      const Index out = line * columns.output + j;
       const auto store = [&](auto lanes) MINICNN_INLINE {
         lanes.store(reducer.value, band.y + out);
         if constexpr (R::kLocates) {
@@ -199,11 +200,14 @@ bool pool_all_planes(const Pooling& pooling, Operands<T> operands, Argmax* argma
         }
         band.x = copy;
         band.x_row = x_row;
+      } else if (bands == 1) {
+        band.planes = std::clamp<Index>((x_end - plane - kSlack) / pooling.sweep.inputs(), 1, end - item);
+        item += band.planes - 1;
       }
       if (!kernel(pooling.sweep, band, {divisors, first_cells})) clear = false;
-      out += count * columns.output;
+      out += band.planes * count * columns.output;
       top += count;
-      if (top == rows.output) top = 0, plane += pooling.sweep.inputs();
+      if (top == rows.output) top = 0, plane += band.planes * pooling.sweep.inputs();
     }
   });
   return clear;

@@ -150,13 +150,6 @@ HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, con
   }
 }
 
-/// Asks for the cache line `offset` floats on, which may lie outside the array.
-HWY_INLINE void prefetch(const float* array, Index offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(array) + offset * Index{sizeof(float)}));
-}
-
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
 // On every CPU a NaN value stays one, and a NaN bound limits nothing.
