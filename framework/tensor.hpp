@@ -1,6 +1,7 @@
 #pragma once
 
 #include <minicnn/framework/base/error.hpp>
+#include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/shape.hpp>
 #include <minicnn/framework/xtensor.hpp>
 
@@ -29,7 +30,9 @@ concept DenseArray = std::derived_from<E, xt::xcontainer<E>> && std::same_as<typ
 /// An array whose elements are yet to be written.
 template <class T = float>
 xt::xarray<T> uninitialized(const Shape& shape) {
-  return xt::xarray<T>::from_shape(typename xt::xarray<T>::shape_type(shape.begin(), shape.end()));
+  auto array = xt::xarray<T>::from_shape(typename xt::xarray<T>::shape_type(shape.begin(), shape.end()));
+  prefer_huge_pages(array.data(), shape.elements() * Index{sizeof(T)});
+  return array;
 }
 
 /// A tensor with every element `value`.

@@ -51,7 +51,7 @@ void BatchNorm::compute(ConstView x, View y, Record& record) const {
   const detail::Normalizer normalizer(*this, record);
   const kernels::Matrix size{x.size() / channels_, channels_};
   Scratch moment_scratch, state_scratch;
-  double* const moments = moment_scratch.reserve<double>(2 * channels_);
+  auto* const moments = moment_scratch.reserve<double>(2 * channels_);
   if (normalizer.uses_batch()) {
     detail::sum_rows(size, moments, [&](Index first, kernels::Matrix part, double* sums) {
       kernels::add_moments(x.data() + first * channels_, part, sums);

@@ -17,7 +17,7 @@ Shape unpooled_shape(const Shape& values, const Indices& indices, Extent size);
 /// `values` is (C, h, w) or (N, C, h, w), and `indices` has its shape.
 template <Expression E>
 auto max_unpool_2d(const E& values, const Indices& indices, Extent size) {
-  using T = typename E::value_type;
+  using T = E::value_type;
   const xt::xarray<T>& dense = values;
   const Shape input = dense.shape();
   xt::xarray<T> y = uninitialized<T>(detail::unpooled_shape(input, indices, size));

@@ -63,7 +63,7 @@ void reduce_windows(const T* x, T* y, Index outputs, const Sweep& sweep, const R
 template <Expression E, class Reduce>
 void pool_with(const char* name, const E& x, const Window& window, const Reduce& reduce,
                xt::xarray<typename E::value_type>& y) {
-  using T = typename E::value_type;
+  using T = E::value_type;
   const PoolCall call(name, x.shape(), window);
   pool_into(x, y, call.output, [&](const auto* from, auto* /*to*/) {
     reduce_windows(reinterpret_cast<const T*>(from), y.data(), call.output.elements(), call.sweep, reduce);

@@ -13,25 +13,41 @@ kernels::Pooling planes_of(const PoolCall& call, bool count_padding = true) {
   return {call.output.elements() / call.sweep.outputs(), 1, Layout::row_major, call.sweep, count_padding};
 }
 
-// Given the maxima `y` of any type, finds each one's first cell in row order, or the last NaN.
+// Of `count` cells `step` apart, the first that equals `maximum`, or the last NaN if that is NaN.
+template <class T>
+Index find_maximum(const T* cells, Index count, Index step, T maximum) {
+  Index found = 0;
+  if (std::isnan(maximum)) {
+    for (Index i = 0; i < count; ++i) found = std::isnan(cells[i * step]) ? i : found;
+  } else {
+    for (Index i = count - 1; i >= 0; --i) found = cells[i * step] == maximum ? i : found;
+  }
+  return found;
+}
+
+// Given the maxima `y` of any type, finds each one's row among the maxima along the rows, and then its column.
 template <class T>
 void locate_maxima(const kernels::Pooling& pooling, const T* x, const T* y, std::int64_t* indices) {
-  const AxisSweep& rows = pooling.sweep.rows;
-  const AxisSweep& columns = pooling.sweep.columns;
-  parallel_for(pooling.images * rows.output, columns.output * pooling.sweep.taps(), [&](Index begin, Index end) {
+  const AxisSweep rows = pooling.sweep.rows;
+  const AxisSweep columns = pooling.sweep.columns;
+  kernels::Pooling along = pooling;
+  along.sweep.rows = {.input = rows.input, .output = rows.input};
+  Buffer buffer;
+  T* const row_maxima = buffer.reserve<T>(pooling.images * along.sweep.outputs());
+  kernels::max_pool(along, kernels::Operands<T>{x, row_maxima});
+  const Index cost = columns.output * (rows.kernel + columns.kernel);
+  parallel_for(pooling.images * rows.output, cost, [=](Index begin, Index end) {
     for (Index line = begin; line < end; ++line) {
-      const T* const plane = x + line / rows.output * pooling.sweep.inputs();
+      const Index top = line / rows.output * rows.input;
       const AxisSweep::Cells down = rows.cells(line % rows.output);
       for (Index j = 0, out = line * columns.output; j < columns.output; ++j, ++out) {
         const AxisSweep::Cells across = columns.cells(j);
-        Index found = -1;
-        for (Index r = 0; r < down.count; ++r) {
-          for (Index c = 0; c < across.count; ++c) {
-            const Index cell = (down.first + r * rows.dilation) * columns.input + across.first + c * columns.dilation;
-            found = std::isnan(plane[cell]) || (found < 0 && plane[cell] == y[out]) ? cell : found;
-          }
-        }
-        indices[out] = found;
+        const T* const candidates = row_maxima + (top + down.first) * columns.output + j;
+        const Index row =
+            down.first + rows.dilation * find_maximum(candidates, down.count, rows.dilation * columns.output, y[out]);
+        const Index first = row * columns.input + across.first;
+        indices[out] = first + columns.dilation * find_maximum(x + top * columns.input + first, across.count,
+                                                               columns.dilation, y[out]);
       }
     }
   });
@@ -88,7 +104,9 @@ void PoolCall::max(const T* x, T* y, std::int64_t* indices) const {
     if (indices != nullptr) {
       Buffer narrow;
       kernels::max_pool(pooling, {x, y}, narrow.reserve<kernels::Argmax>(output.elements()));
-      std::copy_n(narrow.data<kernels::Argmax>(), output.elements(), indices);
+      parallel_for(output.elements(), 1, [&](Index begin, Index end) {
+        std::copy_n(narrow.data<kernels::Argmax>() + begin, end - begin, indices + begin);
+      });
       return;
     }
   }

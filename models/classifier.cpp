@@ -28,11 +28,14 @@ Index class_count(const Layer& model, const Shape& sample) {
 
 Sequential with_new_head(const Sequential& model, Index classes) {
   std::vector<NamedLayer> layers = model.children();
-  const auto last = std::find_if(layers.rbegin(), layers.rend(),
-                                 [](const NamedLayer& each) { return !each.layer->parameters().empty(); });
-  const Layer* const head = last != layers.rend() ? &*last->layer : &model;
+  NamedLayer* last = nullptr;
+  for (NamedLayer& each : layers) {
+    if (!each.layer->parameters().empty()) last = &each;
+  }
+  if (last == nullptr) fail("expected a head with weights to replace for {} new classes, got none", classes);
+  const Layer* const head = &*last->layer;
   const bool is_linear = dynamic_cast<const Linear*>(head) != nullptr;
-  if (const auto* const inner = dynamic_cast<const Sequential*>(head); inner != nullptr && inner != &model) {
+  if (const auto* const inner = dynamic_cast<const Sequential*>(head)) {
     last->layer = with_new_head(*inner, classes);
   } else if (is_linear || dynamic_cast<const Conv2D*>(head) != nullptr) {
     Config config = head->config();

@@ -31,7 +31,7 @@ struct Planes {
     height = shape.elements_from(2) / width;
   }
   std::span<const float> plane(Index c) const {
-    return {values.data() + c * height * width, std::size_t(height * width)};
+    return {values.data() + c * height * width, static_cast<std::size_t>(height * width)};
   }
 
   Tensor values;
@@ -97,7 +97,7 @@ std::vector<Index> best_by(Index count, Index most, FunctionRef<double(Index)> s
   std::ranges::replace_if(scores, [](double value) { return std::isnan(value); }, HUGE_VAL);
   std::vector<Index> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](Index a, Index b) { return scores[a] > scores[b]; });
+  std::ranges::sort(order, {}, [&](Index channel) { return std::pair(-scores[channel], channel); });
   order.resize(std::min(count, most));
   return order;
 }

@@ -17,10 +17,12 @@ namespace {
 std::vector<double> time_steps(const std::function<void()>& step, double seconds) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
-  for (double total = 0; total < 1000 * seconds || times.size() < 3; total += times.back()) {
+  double total = 0;
+  while (total < 1000 * seconds || times.size() < 3) {
     const auto start = Clock::now();
     step();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return times;

@@ -24,6 +24,13 @@ thread_local ScratchStack scratch_stack;
 
 }  // namespace
 
+void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index bytes) {
+#ifdef MADV_HUGEPAGE
+  auto space = static_cast<std::size_t>(bytes);
+  if (std::align(kHugePage, kHugePage, memory, space) != nullptr) madvise(memory, space, MADV_HUGEPAGE);
+#endif
+}
+
 void Buffer::Free::operator()(void* memory) const { ::operator delete(memory, std::align_val_t{alignment}); }
 
 void Buffer::grow(Index bytes) {
@@ -32,10 +39,7 @@ void Buffer::grow(Index bytes) {
   const auto alignment = static_cast<std::size_t>(bytes >= kHugePage ? kHugePage : kCacheLine);
   memory_ = {::operator new(bytes, std::align_val_t{alignment}), Free{alignment}};
   capacity_ = bytes;
-#ifdef MADV_HUGEPAGE
-  // Only a hint: large activations otherwise miss the TLB every few rows.
-  if (bytes >= kHugePage) madvise(memory_.get(), bytes, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(memory_.get(), bytes);
 }
 
 Scratch::Scratch() : buffer_(scratch_stack.push()) {}

@@ -6,6 +6,9 @@
 
 namespace minicnn {
 
+/// A hint for memory that is not yet written. Huge pages are several times faster to get, and miss the TLB less.
+void prefer_huge_pages(void* memory, Index bytes);
+
 /// Aligned, uninitialised memory that only grows, so that repeating a job allocates nothing.
 class Buffer {
  public:

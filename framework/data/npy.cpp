@@ -83,6 +83,8 @@ RawArray parse_npy(const InputFile& file) {
   if (const Index held = file.size() - offset; held != array.byte_count()) {
     fail("expected {} bytes for the shape {}, got {}", array.byte_count(), array.shape, held);
   }
+  array.bytes.reserve(array.byte_count());
+  prefer_huge_pages(array.bytes.data(), array.byte_count());
   array.bytes.resize(array.byte_count());
   file.read(offset, array.byte_count(), array.bytes.data());
   if (type[1] == '>') {

@@ -48,7 +48,7 @@ To converted_number(From value) {
 template <class Stored, class To, class Decode = std::identity>
 void convert_numbers(const std::vector<std::uint8_t>& bytes, To* to, Decode decode = {}) {
   if constexpr (std::same_as<Stored, To> && std::same_as<Decode, std::identity>) {
-    std::ranges::copy(bytes, reinterpret_cast<std::uint8_t*>(to));
+    std::copy_n(bytes.data(), bytes.size(), reinterpret_cast<std::uint8_t*>(to));
   } else {
     for (std::size_t i = 0; i < bytes.size() / sizeof(Stored); ++i) {
       Stored value;

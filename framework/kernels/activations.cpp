@@ -44,6 +44,7 @@ HWY_INLINE Vector decay(Vector x, float offset = 0) {
   const Vector biased = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = hn::Sub(biased, rounder);
   const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kBits, biased)));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, the first short enough for an exact product
   const Vector r = hn::NegMulAdd(n, splat(1.42860677e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));  // x - n ln 2
   const Vector series =
       hn::MulAdd(polynomial(r, 0.5F, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040), hn::Mul(r, r), r);

@@ -69,7 +69,7 @@ void input_gradient(const ConvShape& shape, const float* packed, Images dy, floa
   const Index depth = products.per_tap * shape.sweep.taps();
   Scratch order_table, tap_table, source_table, target_table;
   const std::span order = taps_by_phase(shape.sweep, order_table);
-  Index* const taps = tap_table.reserve<Index>(depth);
+  auto* const taps = tap_table.reserve<Index>(depth);
 
   for (Index top = 0; top < std::min(rows.stride, rows.input); ++top) {
     for (Index left = 0; left < std::min(columns.stride, columns.input); ++left) {

@@ -55,7 +55,7 @@ Offsets grid(Steps outer, Steps middle, Steps inner, Scratch& scratch) {
     return {inner.step};
   }
   const Index size = middle.count * inner.count;
-  Index* const table = scratch.reserve<Index>(outer.count * size);
+  auto* const table = scratch.reserve<Index>(outer.count * size);
   const auto repeat = [table](Index length, Steps steps) {  // the first `length` entries, at each further step
     for (Index i = 1; i < steps.count; ++i) {
 #pragma omp simd

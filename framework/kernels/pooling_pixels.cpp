@@ -108,31 +108,31 @@ bool pool_pixels(const PoolingPass& pass) {
 template <bool kRoutes, bool kAdds>
 HWY_NOINLINE void spread_row(const Windows& windows, Index i, Index channels, const float* dy, const Argmax* argmax,
                              float* dx) {
-  windows.for_each_in_row(
-      i, [&](auto vectors, auto lanes, Index c, Index j, Index divisor, Index, const auto& each_cell) MINICNN_INLINE {
-        constexpr int kCount = decltype(vectors)::value;
-        Vector gradients[kCount];
-        Positions winners[kCount];
-        unrolled<kCount>([&](int v) MINICNN_INLINE {
-          const Index out = j * channels + c + v * kLanes;
-          gradients[v] = lanes.load(dy + out);
-          if constexpr (kRoutes) {
-            winners[v] = lanes.load(argmax + out);
-          } else {
-            gradients[v] = hn::Div(gradients[v], splat(static_cast<float>(divisor)));
-          }
-        });
-        each_cell([&](Index cell) MINICNN_INLINE {
-          unrolled<kCount>([&](int v) MINICNN_INLINE {
-            float* const to = dx + cell * channels + c + v * kLanes;
-            Vector share = gradients[v];
-            if constexpr (kRoutes) {
-              share = hn::IfThenElseZero(hn::RebindMask(kFloats, hn::Eq(winners[v], splat_position(cell))), share);
-            }
-            lanes.store(kAdds ? hn::Add(share, lanes.load(to)) : share, to);
-          });
-        });
+  windows.for_each_in_row(i, [&](auto vectors, auto lanes, Index c, Index j, [[maybe_unused]] Index divisor, Index,
+                                 const auto& each_cell) MINICNN_INLINE {
+    constexpr int kCount = decltype(vectors)::value;
+    Vector gradients[kCount];
+    Positions winners[kCount];
+    unrolled<kCount>([&](int v) MINICNN_INLINE {
+      const Index out = j * channels + c + v * kLanes;
+      gradients[v] = lanes.load(dy + out);
+      if constexpr (kRoutes) {
+        winners[v] = lanes.load(argmax + out);
+      } else {
+        gradients[v] = hn::Div(gradients[v], splat(static_cast<float>(divisor)));
+      }
+    });
+    each_cell([&](Index cell) MINICNN_INLINE {
+      unrolled<kCount>([&](int v) MINICNN_INLINE {
+        float* const to = dx + cell * channels + c + v * kLanes;
+        Vector share = gradients[v];
+        if constexpr (kRoutes) {
+          share = hn::IfThenElseZero(hn::RebindMask(kFloats, hn::Eq(winners[v], splat_position(cell))), share);
+        }
+        lanes.store(kAdds ? hn::Add(share, lanes.load(to)) : share, to);
       });
+    });
+  });
 }
 
 // Whether the windows cover each cell exactly once.

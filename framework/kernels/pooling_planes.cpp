@@ -54,7 +54,7 @@ struct ColumnTables {
 };
 
 // kWidth is the kernel's width if that is fixed at compile time, else 0.
-template <class R, int kStride, int kWidth, class T = typename R::Element>
+template <class R, int kStride, int kWidth, class T = R::Element>
 HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const ColumnTables<T> tables) {
   const AxisSweep columns = sweep.columns;
   const Index row_dilation = sweep.rows.dilation;
@@ -135,7 +135,7 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
   return watch.clear();
 }
 
-template <class R, class T = typename R::Element>
+template <class R, class T = R::Element>
 auto choose_band_kernel(const AxisSweep& columns) {
   if (columns.stride == 1) return pool_band<R, 1, 0>;
   if (columns.stride != 2 || columns.dilation != 1) return pool_band<R, 0, 0>;
@@ -146,7 +146,7 @@ auto choose_band_kernel(const AxisSweep& columns) {
   return pool_band<R, 2, 0>;
 }
 
-template <class R, class T = typename R::Element>
+template <class R, class T = R::Element>
 bool pool_all_planes(const Pooling& pooling, Operands<T> operands, Argmax* argmax) {
   const AxisSweep& rows = pooling.sweep.rows;
   const AxisSweep& columns = pooling.sweep.columns;

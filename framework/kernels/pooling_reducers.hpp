@@ -78,7 +78,7 @@ struct Reducer {
 /// Collects reducers' probes. Sums that overflow in both directions raise a false alarm, which only costs time.
 template <class R>
 struct NanWatch {
-  typename R::Values marks;
+  R::Values marks;
 
   static HWY_INLINE NanWatch start() { return {hn::Zero(typename R::Tag())}; }
 

@@ -58,7 +58,7 @@ Normalizer::Correction Normalizer::backward(const float* x, const float* dy, Ind
                                             const float* state, Scratch& scratch, const double* known_sums) const {
   const kernels::Affine map = affine(state);
   Scratch sum_scratch;
-  double* const sums = sum_scratch.reserve<double>(2 * channels_);
+  auto* const sums = sum_scratch.reserve<double>(2 * channels_);
   double* const products = sums + channels_;
   if (known_sums != nullptr) {
     std::copy_n(known_sums, 2 * channels_, sums);

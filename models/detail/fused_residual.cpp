@@ -55,7 +55,7 @@ class ResidualStep final : public Sequential {
 }  // namespace
 
 FusedResidual fuse_residual(const AnyLayer& layer, const AnyLayer* next) {
-  const Parallel* sum = exactly<Parallel>(*layer);
+  const auto* sum = exactly<Parallel>(*layer);
   if (sum == nullptr) sum = exactly<Residual>(*layer);
   if (sum == nullptr || sum->merge() != Merge::add || sum->children().size() != 2) return {};
   const Rectifier* rectifier = next != nullptr ? exactly<ReLU>(**next) : nullptr;

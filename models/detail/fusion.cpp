@@ -21,7 +21,8 @@ Step::Step(std::span<const NamedLayer> layers, bool fuse, Handover* from, Handov
   // Takes the next layer into `slot`, if that is empty and the layer is one of the types.
   const auto take = [&]<class... Types>(const auto*& slot) {
     if (slot != nullptr || length_ == std::ssize(layers)) return;
-    if (((slot = exactly<Types>(*layers[length_].layer)) || ...)) ++length_;
+    ((slot = slot != nullptr ? slot : exactly<Types>(*layers[length_].layer)), ...);
+    if (slot != nullptr) ++length_;
   };
   ConvBlock block{*conv};
   take.operator()<BatchNorm>(block.norm);

@@ -62,7 +62,7 @@ ConstView broadcast(ConstView small, const Shape& shape, Scratch& scratch) {
 ConstView sum_to(ConstView large, const Shape& shape, Scratch& scratch) {
   if (large.shape() == shape) return large;
   Scratch sum_scratch;
-  double* const sums = sum_scratch.reserve<double>(shape.elements());
+  auto* const sums = sum_scratch.reserve<double>(shape.elements());
   std::fill_n(sums, shape.elements(), 0.0);
   for_each_run(in_memory(shape, large.layout()), in_memory(large.shape(), large.layout()), 0, 0, 0,
                [&](Index to, Index from, Index length, bool repeats) {

@@ -68,6 +68,7 @@ std::vector<std::string> node_problems(const Node& node, const Readers& readers)
   const Operator* const op = find_operator(node.op);
   if (op == nullptr) return {"the operator is not supported"};
   std::vector<std::string> problems;
+  problems.reserve(node.attributes.size());
   for (const auto& [name, value] : node.attributes) problems.push_back(attribute_problem(op->attributes, name, value));
   std::erase(problems, "");
   if (std::ssize(node.inputs) > op->most_inputs) problems.emplace_back("it has too many inputs");

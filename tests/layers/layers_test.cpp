@@ -48,8 +48,10 @@ std::vector<Curve> curves() {
 
 TEST(Curves, EachElementIsAccurateFromTinyToHuge) {
   std::vector<float> points;
-  for (double size = 1e-30; size < 3e38; size *= size > 0.01 && size < 200 ? 1.02 : 7) {
+  double size = 1e-30;
+  while (size < 3e38) {
     points.insert(points.end(), {static_cast<float>(size), static_cast<float>(-size)});
+    size *= size > 0.01 && size < 200 ? 1.02 : 7;
   }
   const Tensor x = to_tensor({points.data(), {points.size()}});
   on_every_target([&] {

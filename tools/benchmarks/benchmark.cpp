@@ -3,12 +3,14 @@
 
 #include <benchmark/benchmark.h>
 
+#include <cstdlib>
+
 namespace minicnn::benchmarks {
 namespace {
 
 // `prepare` builds whatever a step needs, outside the timing, and returns the step.
 template <class Prepare>
-void add(const std::string& name, Prepare prepare) {
+void add(const std::string& name, const Prepare& prepare) {
   const auto run = [prepare](benchmark::State& state) {
     auto step = prepare();
     step();
@@ -83,7 +85,61 @@ void add_pooling_functions(const std::string& type) {
   }
 }
 
-void add_all() {
+void add_activations() {
+  const auto square =
+      Lambda([](const Tensor& x) { return x * x; }, [](const Tensor& x, const Tensor& dy) { return 2 * x * dy; });
+  const std::vector<NamedLayer> layers = {
+      {"ReLU", ReLU()},       {"LeakyReLU", LeakyReLU()}, {"Sigmoid", Sigmoid()},
+      {"Tanh", Tanh()},       {"GELU", GELU()},           {"SiLU", SiLU()},
+      {"Softmax", Softmax()}, {"Dropout", Dropout()},     {"BatchNorm", BatchNorm(32)},
+      {"Lambda", square}};
+  for (const NamedLayer& each : layers) {
+    for (const Shape& input : {Shape{4, 32, 4, 4}, Shape{64, 32, 28, 28}}) {
+      const Workload work{each.name + "/" + std::to_string(input.elements()), input, [=] { return each.layer; }};
+      add_inference(work.name + "/infer", work, input, Layout::row_major);
+      add_backward(work.name + "/backward", work, Layout::row_major);
+    }
+  }
+  add_training({"with_own_layer", {64, 1, 28, 28}, [=] {
+                  return Sequential{Conv2D(1, 32, 3), ReLU(),       MaxPool2D(2), Conv2D(32, 64, 3),
+                                    square,           MaxPool2D(2), Flatten(),    Linear(1600, 10)};
+                }});
+}
+
+// A step includes a Linear layer's forward and backward on one row, since a step uses its gradients up.
+template <class O>
+void add_optimizer(const std::string& name) {
+  for (const Index side : {32, 1024}) {
+    add(name + "/" + std::to_string(side * side), [=] {
+      const Linear layer(side, side);
+      return [layer, x = noise({1, side}), y = Tensor(), context = Context(),
+              optimizer = O(layer.parameters())]() mutable {
+        layer.forward(x, y, context);
+        layer.backward_parameters(x, context);
+        optimizer.step(context);
+      };
+    });
+  }
+}
+
+void add_files(const std::filesystem::path& folder) {
+  for (const Workload& work : models()) {
+    const auto path = folder / (work.name + ".safetensors");
+    add(work.name + "/save", [=] { return [=, model = work.make()] { save(*model, path); }; });
+    add(work.name + "/load", [=] {
+      save(*work.make(), path);
+      return [=] { load(path); };
+    });
+  }
+  for (const Index images : {1, 10000}) {
+    add("load_npy/" + std::to_string(images), [=] {
+      save_npy(folder / "images.npy", noise({images, 1, 28, 28}));
+      return [=] { load_npy(folder / "images.npy"); };
+    });
+  }
+}
+
+void add_all(const std::filesystem::path& folder) {
   for (const Workload& work : models()) {
     add_training(work);
     add_inference(work.name + "/infer", work, work.input, Layout::row_major);
@@ -99,15 +155,23 @@ void add_all() {
   add_pooling_functions<float>("float");
   add_pooling_functions<double>("double");
   add_pooling_functions<std::uint8_t>("uint8");
+  add_activations();
+  add_optimizer<SGD>("SGD");
+  add_optimizer<Adam>("Adam");
+  add_optimizer<AdamW>("AdamW");
+  add_files(folder);
 }
 
 }  // namespace
 }  // namespace minicnn::benchmarks
 
 int main(int argc, char** argv) {
-  minicnn::benchmarks::add_all();
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  std::string folder = std::filesystem::temp_directory_path() / "minicnn-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) throw minicnn::Error("cannot make a temporary folder for the files to load");
+  minicnn::benchmarks::add_all(folder);
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
+  std::filesystem::remove_all(folder);
 }

@@ -16,9 +16,9 @@ constexpr float kUnwritten = std::numeric_limits<float>::quiet_NaN();
 
 /// As "x[0, 2, 1]", for a row-major position.
 inline std::string element_name(std::string_view tensor, const Shape& shape, Index position) {
-  std::vector<Index> indices;
+  std::vector<Index> indices(shape.rank());
   for (Index axis = 0; axis < shape.rank(); ++axis) {
-    indices.push_back(position / shape.elements_from(axis + 1) % shape[axis]);
+    indices[axis] = position / shape.elements_from(axis + 1) % shape[axis];
   }
   return fmt::format("{}[{}]", tensor, fmt::join(indices, ", "));
 }

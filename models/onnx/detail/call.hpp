@@ -51,8 +51,8 @@ struct Call {
 
   /// Comes before making any constant or weight, so that a small file cannot ask for much memory.
   void spend(const Shape& shape) const {
-    if ((numbers_left -= shape.elements()) < 0)
-      fail("expected constants in proportion to the file, got {} more", shape);
+    numbers_left -= shape.elements();
+    if (numbers_left < 0) fail("expected constants in proportion to the file, got {} more", shape);
   }
   template <class T = float>
   xt::xarray<T> numbers(Index i) const {

@@ -27,7 +27,7 @@ constexpr std::array kTypeCodes = {TensorProto::BOOL,  TensorProto::UINT8,   Ten
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 bool lies_in(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 class TensorReader {
@@ -103,7 +103,8 @@ class TensorReader {
       if (length != array.byte_count())
         fail("expected {} bytes for {}, got {}", array.byte_count(), array.shape, length);
       file.expect(offset, length);
-      if ((bytes_taken_[path] += length) > file.size()) fail("expected tensors that do not overlap");
+      bytes_taken_[path] += length;
+      if (bytes_taken_[path] > file.size()) fail("expected tensors that do not overlap");
       array.bytes.resize(length);
       file.read(offset, length, array.bytes.data());
     });

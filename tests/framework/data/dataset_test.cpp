@@ -181,8 +181,7 @@ TEST_F(DataFiles, CifarJoinsBatchesAndTakesFineLabels) {
 TEST_F(DataFiles, CsvReadsTheSameHoweverItWasSaved) {
   for (const char* const text : {
            "10,1,2,3,4\n2,5,6,7,255",
-           "\xEF\xBB\xBF"
-           "10,1,2,3,4\r\n\r\n2,5,6,7,255\r\n,,,,\r\n",
+           "\uFEFF10,1,2,3,4\r\n\r\n2,5,6,7,255\r\n,,,,\r\n",
            "10,1,2,3,4\r2,5,6,7,255\r",
            "sep=;\nlabel;a;b;c;d;\n10,0;1,0;2,0;3,0;4,0;\n2,0;5,0;6,0;7,0;255,0;\n",
            "My data, 2020\n\n\"Label\", \"a\", \"b\", \"c\", \"d\"\n\"10\", 1, 2, 3, 4\n2, 5, 6, 7, \"255\"\n",

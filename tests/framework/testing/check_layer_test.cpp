@@ -59,7 +59,7 @@ class PlantedPool : public LayerOf<PlantedPool> {
   void compute(ConstView x, View y, Record& record) const override {
     const Index width = x.shape()[-1] - 1;
     const Index count = x.size() / (width + 1) * width;
-    Index* const argmax = record.keep<Index>(0, count);
+    auto* const argmax = record.keep<Index>(0, count);
     for (Index i = 0; i < count - (has(Bug::last_output_skipped) ? 1 : 0); ++i) {
       Index left = i + i / width;
       if (has(Bug::first_sample_only)) left %= x.shape().elements_from(1);
