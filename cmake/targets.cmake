@@ -29,6 +29,8 @@ function(minicnn_settings target)
   endforeach()
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                          -Wold-style-cast -Wnon-virtual-dtor $<$<BOOL:${MINICNN_STRICT}>:-Werror>)
+  # "omp simd" is only a hint, which Clang cannot follow for 128-bit sums or under a sanitizer.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 endfunction()
 
 # An installed library. `minicnn_onnx` is known to users as `minicnn::onnx`.

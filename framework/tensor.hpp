@@ -64,7 +64,7 @@ class BasicView {
   Layout layout() const { return layout_; }
   Index size() const { return shape_.elements(); }
   T* begin() const { return data_; }
-  T* end() const { return data_ + size(); }
+  T* end() const { return data_ != nullptr ? data_ + size() : nullptr; }
   T& operator[](Index i) const { return data_[i]; }
 
   /// False for a view without memory, such as a dx that nobody wants.

@@ -88,7 +88,11 @@ HWY_NOINLINE void max_planes(const float* x, Index planes, Index size, float* y,
   for (Index plane = 0; plane < planes; ++plane, x += size) {
     const auto reducer = reduce_run<Reducer<float, Reduction::quick_max>>(x, size);
     const bool maybe_nan = !hn::AllFalse(kFloats, hn::IsNaN(reducer.probe));
-    y[plane] = hn::GetLane(hn::MaxOfLanes(kFloats, reducer.value));
+    Vector top = reducer.value;  // not MaxOfLanes, whose fallback never gives minus infinity
+    for (Index lanes = kLanes; lanes > 1; lanes /= 2) {
+      top = hn::Max(alternate_lanes<float, false>(top, top), alternate_lanes<float, true>(top, top));
+    }
+    y[plane] = hn::GetLane(top);
     if (argmax == nullptr && !maybe_nan) continue;
     const Index position = locate(x, size, y[plane], maybe_nan);
     y[plane] = x[position];

@@ -67,7 +67,7 @@ HWY_NOINLINE bool pool_row(const Windows& windows, Index i, Index channels, cons
   windows.for_each_in_row(i, [&](auto vectors, auto lanes, Index c, Index j, Index divisor, Index first,
                                  const auto& each_cell) MINICNN_INLINE {
     constexpr int kCount = decltype(vectors)::value;
-    R reducers[kCount];
+    R reducers[kCount] = {};  // an implicit constructor would be compiled without the instruction set
     unrolled<kCount>([&](int v) MINICNN_INLINE { reducers[v] = R::empty(splat_position(first)); });
     each_cell([&](Index cell) MINICNN_INLINE {
       const float* const from = x + cell * channels + c;
