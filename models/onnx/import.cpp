@@ -115,7 +115,7 @@ Sequential build_layers(const Graph& graph, const Readers& readers, const Shape&
       } catch (const Error& error) {
         own.emplace_back(error.what());
       }
-      if (value.stage == nullptr) continue;
+      if (value.stage == nullptr || !own.empty()) continue;
       // A node that hands its input on, such as Identity, gives way to its own readers.
       value.stage->readers += readers.at(name) - Index{value.stage == call.inputs[0].stage};
     }

@@ -231,6 +231,12 @@ TEST_F(Onnx, ASmallFileCannotAskForMuchMemory) {
   EXPECT_ERROR(imported({1, 1 << 19}), "in proportion to the file");
 }
 
+TEST_F(Onnx, ANodeWithoutInputsCannotRemakeATensor) {
+  node("x", "Constant", {}, {{"value_float", 1.0F}});
+  node("y", "Relu", {"x"});
+  EXPECT_ERROR(imported({1, 2}), "'x' is made twice");
+}
+
 TEST_F(Onnx, DamageGivesAnErrorOrAModel) {
   EXPECT_ERROR(import_onnx(put("m.onnx", "")), "expected an ONNX model");
   const std::string whole = bytes_of(test_file("exported/free_opset11.onnx"));
