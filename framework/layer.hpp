@@ -81,7 +81,7 @@ struct NamedLayer {
 /// layers. Authors derive from LayerOf and write describe, infer_shape, compute and compute_gradients.
 class Layer {
  public:
-  virtual ~Layer() = default;
+  virtual ~Layer();
 
   /// Inference, always. Safe from many threads at once.
   Tensor operator()(const Input& x) const;
@@ -134,8 +134,8 @@ class Layer {
 
  protected:
   Layer();
-  Layer(const Layer&) = default;
-  Layer(Layer&&) = default;
+  Layer(const Layer&);
+  Layer(Layer&&) noexcept;
   Layer& operator=(const Layer&) = default;
   Layer& operator=(Layer&&) = default;
 

@@ -24,6 +24,11 @@ void collect_state(const std::string& prefix, std::vector<NamedParameter> state,
 
 Layer::Layer() : identity_(new_identity()) {}
 
+// Here, so that users' files need not compile them.
+Layer::Layer(const Layer&) = default;
+Layer::Layer(Layer&&) noexcept = default;
+Layer::~Layer() = default;
+
 void Layer::add_parameter(std::string name, Parameter parameter) {
   if (find_parameter(name) != nullptr) fail("expected a new parameter name, got '{}' twice", name);
   parameters_.push_back({std::move(name), std::move(parameter)});

@@ -34,6 +34,8 @@ void for_each_piece(const Pieces& pieces, const Visit& visit) {
 
 }  // namespace
 
+Optimizer::~Optimizer() = default;
+
 Optimizer::Optimizer(const std::vector<Parameter>& parameters, double learning_rate, std::vector<std::string> memories)
     : memory_names_(std::move(memories)), steps_(filled({2}, 0), Parameter::Kind::counter) {
   set_learning_rate(learning_rate);

@@ -12,7 +12,7 @@ namespace minicnn {
 /// Moves parameters against the gradients that a Context has summed. A new rule overrides `update`.
 class Optimizer {
  public:
-  virtual ~Optimizer() = default;
+  virtual ~Optimizer();
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
 
