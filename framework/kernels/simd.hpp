@@ -134,7 +134,7 @@ HWY_INLINE void for_each_vector(Index begin, Index end, const Body& body) {
 /// `each_row(f)` then calls `f(row, offset)` for each.
 template <class Body>
 HWY_INLINE void for_each_column_block(Index begin, Index end, Index columns, const Body& body) {
-  constexpr int kRows = 4;
+  constexpr int kRows = 8;
   for (Index top = begin; top < end; top += kRows) {
     const Index bottom = top + kRows < end ? top + kRows : end;
     for_each_vector(0, columns, [&](Index column, auto lanes) MINICNN_INLINE {
