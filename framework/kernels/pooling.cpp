@@ -55,6 +55,7 @@ void through_channels(const Pooling& pooling, const float* from, Index from_cell
 }
 
 // Whether two transposes cost less than vectors along rows that are short, or whose cells lie far apart.
+// Costs are rough cycles for a vector of planes.
 bool channels_pay(const Pooling& pooling) {
   const Sweep& sweep = pooling.sweep;
   if (pooling.depth() != 1 || pooling.planes() < 16 || sweep.is_global()) return false;
@@ -66,7 +67,8 @@ bool channels_pay(const Pooling& pooling) {
   const Index copies = sweep.columns.pads() ? 6 * sweep.rows.input * whole_vectors(sweep.columns.input) : 0;
   const Index along_rows =
       sweep.rows.output * whole_vectors(sweep.columns.output) * (taps * per_tap + 12) + copies + 80 * lanes;
-  return 7 * (sweep.inputs() + sweep.outputs()) + sweep.outputs() * (taps + 4) < along_rows;
+  const Index per_move = sweep.inputs() > 2048 ? 20 : 7;  // a group of larger planes does not stay in L2
+  return per_move * (sweep.inputs() + sweep.outputs()) + sweep.outputs() * (taps + 4) < along_rows;
 }
 
 void run_once(PoolingPass pass) {

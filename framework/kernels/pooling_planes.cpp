@@ -1,4 +1,4 @@
-// Pooling in row-major memory. Rows of padding are skipped; columns of padding come from a copy.
+// Pooling in row-major memory. Rows of padding are skipped; columns of padding are masked, or come from a copy.
 #include <minicnn/framework/base/memory.hpp>
 #include <minicnn/framework/base/threads.hpp>
 #include <minicnn/framework/kernels/pooling_passes.hpp>
@@ -30,6 +30,17 @@ HWY_INLINE auto load_every(const T* from, [[maybe_unused]] Index stride, [[maybe
     for (Index i = 0; i < std::min(count, kLanesOf<T>); ++i) picked[i] = from[i * stride];
     return hn::Load(d, picked);
   }
+}
+
+// Read in place, the padding of a row holds the ends of its neighbours. `start` is the column of the first lane.
+template <class R, class T = R::Element>
+HWY_INLINE void mask_padding(typename R::Values& cells, Index start, Index width) {
+  const hn::ScalableTag<T> d;
+  const auto lanes_before = [&](Index column) MINICNN_INLINE {
+    return hn::FirstN(d, std::clamp<Index>(column - start, 0, kLanesOf<T>));
+  };
+  if (start < 0) cells = hn::IfThenElse(lanes_before(0), hn::Set(d, R::kNeutral), cells);
+  if (start + kLanesOf<T> > width) cells = hn::IfThenElse(lanes_before(width), cells, hn::Set(d, R::kNeutral));
 }
 
 // Some output rows of one plane, or whole planes that follow each other.
@@ -104,6 +115,10 @@ HWY_NOINLINE bool pool_band(const Sweep& sweep, const Band<T> band, const Column
             upper.add(hn::LoadU(d, cells + tap + kLanesOf<T>), at, r == 0);
           });
           const auto probe = hn::Add(reducer.probe, hn::Add(lower.probe, upper.probe));
+          if constexpr (kWidth == 3) {
+            mask_padding<R>(lower.value, 2 * j + tap - columns.before, columns.input);
+            mask_padding<R>(upper.value, 2 * j + tap - columns.before + kLanesOf<T>, columns.input);
+          }
           reducer.add(alternate_lanes<T, false>(lower.value, upper.value), at, tap == 0);
           if (tap + 1 < width) reducer.add(alternate_lanes<T, true>(lower.value, upper.value), at);
           reducer.probe = probe;
@@ -164,6 +179,9 @@ bool pool_all_planes(const Pooling& pooling, Operands<T> operands, Argmax* argma
   constexpr Index kBandBytes = 16384;        // a padded copy stays in L1
   constexpr Index kSlack = 4 * kLanesOf<T>;  // how far the last vector of a row may read past it
   const Index x_row = std::max(columns.reach(), columns.before + columns.input);
+  const Index overhang = x_row - columns.input + kSlack;
+  const bool masks_padding =
+      R::kAnyOrder && std::is_same_v<T, float> && columns.kernel == 3 && columns.stride == 2 && columns.dilation == 1;
   const Index span = (rows.kernel - 1) * rows.dilation + 1;
   const Index band_rows = std::max(kBandBytes / Index{sizeof(T)} / x_row, 4 * span) / rows.stride + 1;
   const Index bands = divide_up(rows.output, band_rows);
@@ -186,7 +204,8 @@ bool pool_all_planes(const Pooling& pooling, Operands<T> operands, Argmax* argma
       const Index x_rows = std::min(rows.source(top + count - 1, rows.kernel - 1) + 1, rows.input) - x_top;
       Band<T> band{plane + x_top * columns.input,   x_top,   columns.input, operands.y + out,
                    argmax ? argmax + out : nullptr, y_limit, windows + top, count};
-      if (x_row != columns.input || x_end - band.x < x_rows * x_row + kSlack) {
+      const bool near_ends = band.x - operands.x < columns.before || x_end - band.x < x_rows * columns.input + overhang;
+      if (near_ends || (x_row != columns.input && !masks_padding)) {
         if (copy == nullptr) {
           const Index size = std::min(band_rows * rows.stride + span, rows.input) * x_row + kSlack;
           copy = scratch.reserve<T>(size);
@@ -200,8 +219,10 @@ bool pool_all_planes(const Pooling& pooling, Operands<T> operands, Argmax* argma
         }
         band.x = copy;
         band.x_row = x_row;
-      } else if (bands == 1) {
-        band.planes = std::clamp<Index>((x_end - plane - kSlack) / pooling.sweep.inputs(), 1, end - item);
+      } else {
+        band.x -= columns.before;
+        if (bands == 1)
+          band.planes = std::clamp<Index>((x_end - plane - overhang) / pooling.sweep.inputs(), 1, end - item);
         item += band.planes - 1;
       }
       if (!kernel(pooling.sweep, band, {divisors, first_cells})) clear = false;
