@@ -86,10 +86,22 @@ struct FilterSteps {
   Index from;
   Index to;
 
-  FilterSteps(const ConvShape& shape, Direction direction) : from(shape.sweep.taps()), to(shape.filter_size()) {
+  FilterSteps(const ConvShape& shape, Direction direction) : from(shape.sweep.taps()), to(shape.in_channels * from) {
     if (direction == Direction::backward) std::swap(from, to);
   }
 };
+
+// Groups too narrow to fill a vector run as one, with zeros between them. This calls `visit(grouped, dense)` with
+// the two places of each output channel's weights.
+template <class Visit>
+void for_each_filter(const ConvShape& shape, const Visit& visit) {
+  for (Index out = 0; out < shape.out_channels; ++out) {
+    const Index group = out / (shape.out_channels / shape.groups);
+    visit(out * shape.filter_size(), (out * shape.groups + group) * shape.filter_size());
+  }
+}
+
+Index dense_size(const ConvShape& shape) { return shape.out_channels * shape.in_channels * shape.sweep.taps(); }
 
 // The weights' gradient can come from either convolution: from x to y, or from dy to dx. The second shares its
 // transform of dy with the input's gradient, but needs more tiles if the output is smaller than the input.
@@ -152,6 +164,14 @@ class Winograd final : public ConvAlgorithm {
     const Index depth = tilings.from.channels;
     const Index columns = tilings.to.channels;
     const FilterSteps steps(shape, direction);
+    Scratch scratch;
+    if (shape.groups > 1) {
+      float* const dense = scratch.reserve(dense_size(shape));
+      std::fill_n(dense, dense_size(shape), 0.0F);
+      for_each_filter(shape,
+                      [&](Index from, Index to) { std::copy_n(weights + from, shape.filter_size(), dense + to); });
+      weights = dense;
+    }
     parallel_for(divide_up(columns, kPanel) * depth, 2 * kPoints * kPanel, [&](Index begin, Index end) {
       for (Index line = begin; line < end; ++line) {
         const Index column = line / depth * kPanel;
@@ -233,6 +253,8 @@ class Winograd final : public ConvAlgorithm {
     const Index depth = tilings.from.channels;
     const Index columns = tilings.to.channels;
     const Index panels = divide_up(columns, kPanel);
+    Scratch scratch;
+    float* const dense = shape.groups > 1 ? scratch.reserve(dense_size(shape)) : weight_gradient;
     std::atomic<bool> finite = true;
     parallel_for(depth * panels, 2 * kPoints * kPanel, [&](Index begin, Index end) {
       for (Index line = begin; line < end; ++line) {
@@ -242,10 +264,14 @@ class Winograd final : public ConvAlgorithm {
                                                   shape.sweep.rows.kernel, direction == Direction::backward, filters)) {
           finite = false;
         }
-        transpose_block(filters, kPanel, weight_gradient + column * steps.to + line / panels * steps.from, steps.to,
+        transpose_block(filters, kPanel, dense + column * steps.to + line / panels * steps.from, steps.to,
                         shape.sweep.taps(), std::min(kPanel, columns - column));
       }
     });
+    if (shape.groups > 1) {
+      for_each_filter(
+          shape, [&](Index to, Index from) { std::copy_n(dense + from, shape.filter_size(), weight_gradient + to); });
+    }
     return finite;
   }
 };
@@ -262,14 +288,15 @@ bool ConvAlgorithm::winograd_pays(const ConvShape& shape, Index images) {
   const auto fits = [&](const AxisSweep& axis) {
     return axis.kernel == side && axis.stride == 1 && axis.dilation == 1;
   };
-  if (shape.groups != 1 || (side != 3 && side != 5) || !fits(shape.sweep.rows) || !fits(shape.sweep.columns))
+  if (shape.depthwise() || (side != 3 && side != 5) || !fits(shape.sweep.rows) || !fits(shape.sweep.columns))
     return false;
   // In multiply-adds. Transforming one channel of a tile takes as long as about 230, and with few tiles
   // the products wait for their weights, as if there were 4.
   const Index tiles = std::max<Index>(images * winograd().rows_per_image(shape), 4);
   const Index pairs = shape.in_channels * whole_vectors(shape.out_channels);
   const Index transforms = 230 * (whole_vectors(shape.in_channels) + whole_vectors(shape.out_channels));
-  return tiles * (kPoints * pairs + transforms) < images * shape.sweep.outputs() * shape.sweep.taps() * pairs;
+  const Index direct_pairs = shape.in_channels * whole_vectors(shape.out_channels / shape.groups);
+  return tiles * (kPoints * pairs + transforms) < images * shape.sweep.outputs() * shape.sweep.taps() * direct_pairs;
 }
 
 }  // namespace minicnn::kernels

@@ -66,6 +66,15 @@ TEST(ConvolutionProperty, WinogradShapesMatchAroundTileEdges) {
   });
 }
 
+TEST(ConvolutionProperty, NarrowGroupsMatch) {
+  check_property(20, [] {
+    const Index groups = pick({4, 8});
+    const Conv2D conv(groups * pick(2, 4), groups * pick(1, 3),
+                      {.kernel = pick({3, 5}), .padding = pick(0, 2), .groups = groups});
+    check_against_reference(conv, {pick(1, 4), conv.in_channels(), pick(8, 16), pick(8, 16)});
+  });
+}
+
 TEST(ConvolutionProperty, ManyChunksAndLongSumsMatch) {
   check_property(4, [] {
     check_against_reference(Conv2D(1, 6, {.kernel = 5, .padding = 2}), {pick(20, 40), 1, 28, 28});
@@ -128,7 +137,8 @@ TEST(ConvolutionProperty, LinearIsAConvolutionOfOnePixel) {
 
 TEST(ConvolutionProperty, ANanOrInfinitySpoilsOnlyTheWindowsThatHoldIt) {
   check_property(60, [] {
-    const Index in = pick({2, 16, 20}), groups = pick({1, 1, 1, in}), out = groups > 1 ? in : pick({2, 4, 6, 32});
+    const Index in = pick({2, 16, 20}), groups = pick({1, 1, 1, in / 2, in});
+    const Index out = groups > 1 ? in : pick({2, 4, 6, 32});
     const Conv2D conv(in, out, {.kernel = pick({3, 5}), .stride = pick({1, 1, 2}), .padding = same, .groups = groups});
     Random random(3);
     Tensor x = noise(random, {2, in, 16, 16});
