@@ -53,7 +53,7 @@ class AnyLayer {
   AnyLayer(L&& layer) {  // NOLINT(bugprone-forwarding-reference-overload): constrained to layers
     static_assert(std::constructible_from<std::remove_cvref_t<L>, L>,
                   "a container cannot be copied: pass std::move(it), it.clone(), or a std::shared_ptr to share it");
-    layer_ = std::make_shared<std::remove_cvref_t<L>>(std::forward<L>(layer));
+    layer_ = std::unique_ptr<Layer>(new std::remove_cvref_t<L>(std::forward<L>(layer)));
   }
   template <std::derived_from<Layer> L>
   AnyLayer(std::shared_ptr<L> layer) : layer_(std::move(layer)) {
@@ -193,7 +193,8 @@ class LayerOf : public Base {
   using Base::Base;
 
   std::unique_ptr<Layer> shallow_copy() const override {
-    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
+    // Here and in AnyLayer, a smart pointer type for each layer would slow down the compiling of users' files.
+    return std::unique_ptr<Layer>(new Derived(static_cast<const Derived&>(*this)));
   }
 };
 

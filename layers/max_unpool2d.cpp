@@ -128,4 +128,8 @@ void PoolUnpool2D::compute_gradients(const Backward& pass, Record& record) const
   if (pass.dx) kernels::max_pool_gradient(places.pooling, pooled.data(), argmax, pass.dx.data());
 }
 
+std::unique_ptr<Layer> PoolUnpool2D::shallow_copy() const {
+  return std::make_unique<PoolUnpool2D>(window_, children().front().layer);
+}
+
 }  // namespace minicnn

@@ -53,9 +53,7 @@ class PoolUnpool2D : public Container {
   Shape infer_shape(const Shape& input) const override;
   void compute(ConstView x, View y, Record& record) const override;
   void compute_gradients(const Backward& pass, Record& record) const override;
-  std::unique_ptr<Layer> shallow_copy() const override {
-    return std::make_unique<PoolUnpool2D>(window_, children().front().layer);
-  }
+  std::unique_ptr<Layer> shallow_copy() const override;
 
  private:
   Window window_;

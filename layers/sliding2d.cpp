@@ -97,4 +97,8 @@ void Sliding2D::compute_gradients(const Backward& pass, Record& record) const {
   });
 }
 
+std::unique_ptr<Layer> Sliding2D::shallow_copy() const {
+  return std::make_unique<Sliding2D>(window_, children().front().layer);
+}
+
 }  // namespace minicnn

@@ -26,9 +26,7 @@ class Sliding2D : public Container {
   Shape infer_shape(const Shape& input) const override;
   void compute(ConstView x, View y, Record& record) const override;
   void compute_gradients(const Backward& pass, Record& record) const override;
-  std::unique_ptr<Layer> shallow_copy() const override {
-    return std::make_unique<Sliding2D>(window_, children().front().layer);
-  }
+  std::unique_ptr<Layer> shallow_copy() const override;
 
  private:
   Window window_;

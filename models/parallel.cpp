@@ -135,4 +135,10 @@ void Parallel::compute_gradients(const Backward& pass, Record& record) const {
   }
 }
 
+std::unique_ptr<Layer> Parallel::shallow_copy() const { return std::make_unique<Parallel>(merge_, children()); }
+
+std::unique_ptr<Layer> Residual::shallow_copy() const {
+  return std::make_unique<Residual>(children()[0].layer, children()[1].layer);
+}
+
 }  // namespace minicnn

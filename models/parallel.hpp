@@ -31,7 +31,7 @@ class Parallel : public Container {
   Shape infer_shape(const Shape& input) const override;
   void compute(ConstView x, View y, Record& record) const override;
   void compute_gradients(const Backward& pass, Record& record) const override;
-  std::unique_ptr<Layer> shallow_copy() const override { return std::make_unique<Parallel>(merge_, children()); }
+  std::unique_ptr<Layer> shallow_copy() const override;
 
  private:
   Merge merge_;
@@ -44,9 +44,7 @@ class Residual : public Parallel {
       : Parallel(Merge::add, std::vector<NamedLayer>{{"body", std::move(body)}, {"shortcut", std::move(shortcut)}}) {}
 
  protected:
-  std::unique_ptr<Layer> shallow_copy() const override {
-    return std::make_unique<Residual>(children()[0].layer, children()[1].layer);
-  }
+  std::unique_ptr<Layer> shallow_copy() const override;
 };
 
 }  // namespace minicnn

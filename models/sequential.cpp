@@ -59,4 +59,6 @@ void Sequential::compute_gradients(const Backward& pass, Record& record) const {
   run_steps(*this, pass.x, [&] { detail::chain_backward(children(), pass.dy, pass.dx, record); });
 }
 
+std::unique_ptr<Layer> Sequential::shallow_copy() const { return std::make_unique<Sequential>(children()); }
+
 }  // namespace minicnn

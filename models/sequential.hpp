@@ -57,7 +57,7 @@ class Sequential : public Container {
   Shape infer_shape(const Shape& input) const override { return child_input_shape(size(), input); }
   void compute(ConstView x, View y, Record& record) const override;
   void compute_gradients(const Backward& pass, Record& record) const override;
-  std::unique_ptr<Layer> shallow_copy() const override { return std::make_unique<Sequential>(children()); }
+  std::unique_ptr<Layer> shallow_copy() const override;
 
  private:
   const Layer& child_at(Index position) const;
