@@ -87,8 +87,7 @@ HWY_NOINLINE void convolve_row(const OutputRow& row, const AxisSweep& columns, I
 template <int kWidth, int kStride>
 auto choose_row_kernel(const AxisSweep& columns) {
   constexpr int kLong = 8;
-  const bool little_padding = std::max(columns.before, columns.reach() - columns.before - columns.input) <= kWidth / 2;
-  if (columns.output < 6 || !little_padding) return convolve_row<4, kWidth, kStride, true>;
+  if (columns.output < 6 || !has_little_padding(columns)) return convolve_row<4, kWidth, kStride, true>;
   const bool long_fits =
       columns.output >= kLong && 5 * round_up(columns.output, kLong) <= 6 * round_up(columns.output, 6);
   return long_fits ? convolve_row<kLong, kWidth, kStride, false> : convolve_row<6, kWidth, kStride, false>;

@@ -12,6 +12,11 @@ inline bool has_depthwise_kernel(const ConvShape& shape) {
          columns.stride <= 2;
 }
 
+/// Whether at most half a window lies in the padding at each end, which is all that the unrolled blocks check for.
+inline bool has_little_padding(const AxisSweep& columns) {
+  return std::max(columns.before, columns.reach() - columns.before - columns.input) <= columns.kernel / 2;
+}
+
 /// Channels-last, with the weights packed as (taps, channels).
 void convolve_depthwise(const Sweep& sweep, Index channels, const float* packed, Images x, float* y,
                         const Epilogue& epilogue);

@@ -96,7 +96,7 @@ HWY_NOINLINE void spread_block(const GradientRow& shared_row, const AxisSweep& c
 template <int kWidth, int kStride>
 void spread_row(const GradientRow& row, const AxisSweep& columns, Index channels) {
   constexpr int kLong = 6, kShort = 3;
-  const bool little_padding = std::max(columns.before, columns.reach() - columns.before - columns.input) <= kWidth / 2;
+  const bool little_padding = has_little_padding(columns);
   Index first = 0;
   for (; little_padding && first + kLong <= columns.output; first += kLong) {
     spread_block<kLong, kWidth, kStride, false>(row, columns, channels, first);
